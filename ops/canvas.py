@@ -1,0 +1,39 @@
+"""A picture's rectangle in the plane of a geometry."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Canvas:
+    """The origin is at `center`, a fraction of the picture; one unit is half the shorter side."""
+
+    height: int
+    width: int
+    center: tuple[float, float] = (0.5, 0.5)
+
+    @property
+    def unit(self) -> float:
+        return min(self.width, self.height) / 2
+
+    @property
+    def bounds(self) -> tuple[float, float, float, float]:
+        """Left, top, right, bottom."""
+        return (*self.at(0, 0), *self.at(1, 1))
+
+    def at(self, x: float, y: float) -> tuple[float, float]:
+        """The point at these fractions of the width and height."""
+        return (x - self.center[0]) * self.width / self.unit, (y - self.center[1]) * self.height / self.unit
+
+    def to_plane(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+        return (x - self.center[0] * self.width) / self.unit, (y - self.center[1] * self.height) / self.unit
+
+    def to_pixels(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+        return x * self.unit + self.center[0] * self.width, y * self.unit + self.center[1] * self.height
+
+    def margin(self, x: Tensor, y: Tensor) -> Tensor:
+        """Distance to the nearest edge; negative outside."""
+        left, top, right, bottom = self.bounds
+        return torch.minimum(torch.minimum(x - left, right - x), torch.minimum(y - top, bottom - y))

@@ -1,0 +1,222 @@
+"""The one pixel sampler: each output pixel is the mean of the source over that pixel's square.
+
+A map is evaluated once per pixel, and its differences between neighbours give each pixel's
+footprint in the source. Magnified pixels take one bicubic tap. Shrunken ones take four bilinear
+taps from a pyramid, spread so that their variance is the square's. Pixels on a seam or near a
+singularity, where the map is not linear, evaluate it again at many points.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+MAGNIFIED = 1.2  # the footprint, in source pixels, up to which one bicubic tap is enough
+TEXELS = 1.75  # a smooth footprint spans 1 to 2 times this many texels of its level
+LATTICES = ((1, 0), (13, 8), (34, 21), (144, 89))  # points and stride by grade; Fibonacci lattices are even every way
+RUNGS = 16  # per grade: 0 is a bicubic tap, and the others are 1 + the pyramid level
+
+
+class Read(NamedTuple):
+    """Positions in source pixels, and their share of the output (None is all of it)."""
+
+    x: Tensor
+    y: Tensor
+    weight: Tensor | None = None
+
+
+Map = Callable[[Tensor, Tensor], Sequence[Read]]
+Scatter = Callable[[Tensor, int], Read]
+
+
+def smoothstep(t: Tensor) -> Tensor:
+    t = t.clamp(0, 1)
+    return t * t * (3 - 2 * t)
+
+
+def interpolate(table: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    """Bilinear values (C, ...) of a smooth (C, H, W) table, at fractions of its width and height."""
+    grid = torch.stack([x, y], -1).view(1, 1, -1, 2).mul_(2).sub_(1)
+    return _sample(table, grid, "bilinear").view(len(table), *x.shape)
+
+
+def _sample(texture: Tensor, grid: Tensor, mode: str) -> Tensor:
+    """(C, N) values at the N points of a grid in [-1, 1]."""
+    points = grid.view(-1, 2)
+    count = len(points)
+    # On the CPU grid_sample shares out its batch among threads and nothing else.
+    parts = torch.get_num_threads() if grid.device.type == "cpu" and count > 4096 else 1
+    if count % parts:
+        points = F.pad(points, (0, 0, 0, -count % parts))
+    values = F.grid_sample(texture.expand(parts, -1, -1, -1), points.view(parts, 1, -1, 2), mode, "reflection", False)
+    return values.transpose(0, 1).reshape(len(texture), -1)[:, :count]
+
+
+class Pyramid:
+    """A (C, H, W) picture and its halvings, made as they are asked for."""
+
+    def __init__(self, picture: Tensor) -> None:
+        self.levels = [picture]
+
+    def __getitem__(self, level: int) -> Tensor:
+        while len(self.levels) <= level:
+            self.levels.append(F.avg_pool2d(self.levels[-1][None], 2, ceil_mode=True)[0])
+        return self.levels[level]
+
+
+@dataclass
+class Taps:
+    """Output pixels that are read in the same way."""
+
+    pixels: Tensor  # (M,) flat indices
+    level: int
+    mode: str
+    grid: Tensor  # (taps, M, 2) in [-1, 1] of that level
+    weight: Tensor | None  # (taps or 1, M)
+
+    def read(self, source: Pyramid) -> Tensor:
+        values = _sample(source[self.level], self.grid, self.mode).unflatten(1, self.grid.shape[:2])
+        if self.weight is not None:
+            values = values * self.weight
+        return values[:, 0] if len(self.grid) == 1 else values.mean(1)
+
+
+def chunk_size(device: torch.device) -> int:
+    """Pixels to work on at once: what fits a CPU's cache, or keeps a GPU busy."""
+    return 1 << (18 if device.type == "cpu" else 20)
+
+
+@dataclass
+class Footprints:
+    """Where flat lists of output pixels fall in the source, and how large they are there."""
+
+    centre: Tensor  # (2, N)
+    size: Tensor  # the longer side, squared
+    weight: Tensor | None
+    used: Tensor | None  # pixels that take anything from this read
+    axes: tuple[Tensor, Tensor] | None = None  # the (2, N) sides; None for upright squares
+
+    def rungs(self, texel: Tensor | None = None) -> Tensor:
+        """0 for one bicubic tap, else 1 + the pyramid level whose texels have about this area."""
+        texel = self.size / TEXELS**2 if texel is None else texel
+        return texel.clamp_(1, 4 ** (RUNGS - 2)).log2_().mul_(0.5).add_(1).mul_(self.size > MAGNIFIED**2).to(torch.int8)
+
+    def points(self, pixels: Tensor, rung: int) -> Read:
+        """One tap, or four whose spread, with the level's own blur, has the variance of the pixel."""
+        centre, blur = _columns(self.centre, pixels)[:, None], 4**rung / 16 - 1 / 12
+        weight = None if self.weight is None else self.weight.gather(0, pixels)[None]
+        if not rung:
+            return Read(centre[0], centre[1], weight)
+        signs = centre.new_tensor([[-1, 1, -1, 1], [-1, -1, 1, 1]])[..., None]
+        if self.axes is None:
+            x, y = torch.addcmul(centre, signs, self.size.gather(0, pixels).div_(12).sub_(blur).clamp_(min=0).sqrt_())
+            return Read(x, y, weight)
+        for axis, sign in zip(self.axes, signs, strict=True):
+            step = _columns(axis, pixels)
+            step *= _square(step).clamp_(min=1e-6).reciprocal_().mul_(-blur).add_(1 / 12).clamp_(min=0).sqrt_()
+            centre = torch.addcmul(centre, sign, step[:, None])
+        return Read(centre[0], centre[1], weight)
+
+    def taps(self, source: tuple[int, int], rungs: Tensor, scatter: Scatter | None = None) -> Iterator[Taps]:
+        """Taps into a (height, width) source. Rungs from RUNGS up are rough, and take their points from `scatter`."""
+        if self.used is not None:
+            rungs = rungs.masked_fill(~self.used, -1)
+        for code in torch.bincount(rungs + 1)[1:].nonzero().flatten().tolist():
+            grade, rung = divmod(code, RUNGS)
+            level, mode = max(rung - 1, 0), "bilinear" if rung else "bicubic"
+            height, width = (math.ceil(n / 2**level) * 2**level for n in source)
+            for pixels in (rungs == code).nonzero().flatten().split(chunk_size(rungs.device) // LATTICES[grade][0]):
+                x, y, weight = scatter(pixels, grade) if grade and scatter else self.points(pixels, rung)
+                yield Taps(pixels, level, mode, torch.stack([x * (2 / width), y * (2 / height)], -1).sub_(1), weight)
+
+
+def _neighbours(v: Tensor) -> tuple[Tensor, ...]:
+    return v[..., 1:-1, 1:-1], v[..., 1:-1, :-2], v[..., 1:-1, 2:], v[..., :-2, 1:-1], v[..., 2:, 1:-1]
+
+
+def _square(v: Tensor) -> Tensor:
+    return torch.addcmul(v[0] * v[0], v[1], v[1]).flatten()
+
+
+def _columns(v: Tensor, pixels: Tensor) -> Tensor:
+    return v.gather(1, pixels.expand(len(v), -1))
+
+
+def _measure(read: Read, side: int) -> tuple[Footprints, Tensor, Tensor]:
+    """Footprints from a read with an apron of one pixel, their areas, and their grades of roughness.
+
+    Grade 1 is a seam or a bend, 2 a long thin footprint, and 3 one that crosses much of the source's `side`.
+    """
+    centre, left, right, up, down = _neighbours(torch.stack([read.x, read.y]))
+    dx, dy = (right - left).mul_(0.5).flatten(1), (down - up).mul_(0.5).flatten(1)
+    steps = [_square(neighbour - centre) for neighbour in (left, right, up, down)]
+    # A seam lengthens the step on one side only, so the shorter one is the true footprint.
+    size = torch.maximum(torch.minimum(*steps[:2]), torch.minimum(*steps[2:]))
+    bend = torch.maximum(_square((left + right).sub_(centre, alpha=2)), _square((up + down).sub_(centre, alpha=2)))
+    area = torch.addcmul(dx[0] * dy[1], dx[1], dy[0], value=-1).abs_()
+    stretch = size / area.clamp(min=MAGNIFIED**2 / 2.5)
+    rough = (bend > size * 0.04 + 0.01) | (stretch > 2.5)
+    weight = used = None
+    if read.weight is not None:
+        own, left, right, up, down = _neighbours(read.weight)
+        around = left + right + up + down
+        weight, used = own.flatten(), (around + own > 0).flatten()
+        rough |= (around.sub_(own, alpha=4).abs_() > 0.4).flatten()
+    grades = rough.to(torch.int8).add_(stretch > 8).masked_fill_(rough & (size > (side / 16) ** 2), 3)
+    footprints = Footprints(centre.flatten(1), size, weight, used, (dx, dy))
+    return footprints, torch.minimum(size, area), grades if used is None else grades * used
+
+
+def _scatter(mapping: Map, layer: int, top: int, width: int, pixels: Tensor, grade: int) -> Read:
+    """A read at a lattice of points in each pixel, shifted from pixel to pixel so that no moiré can form."""
+    count, stride = LATTICES[grade]
+    k = torch.arange(count, device=pixels.device)[:, None]
+    noise = ((pixels + top * width) * 2654435761 % 65521) ** 2
+    x, y = pixels % width + noise % 251 / (251 * count), pixels // width + top + noise % 241 / (241 * count)
+    return mapping(x + k / count, y + k * stride % count / count)[layer]
+
+
+def plan(mapping: Map, source: tuple[int, int], size: tuple[int, int], device: torch.device) -> Iterator[Taps]:
+    """Taps for a whole (height, width) output, a few rows at a time. Keep them in a list to reuse them."""
+    height, width = size
+    rows = max(2, chunk_size(device) // width)
+    x = torch.arange(-0.5, width + 1, device=device)
+    for top in range(0, height, rows):
+        bottom = min(top + rows, height)
+        reads = mapping(*torch.meshgrid(x, torch.arange(top - 0.5, bottom + 1, device=device), indexing="xy"))
+        # What lies beyond the picture's edge must not count as a seam.
+        for v in (v for read in reads for v in read if v is not None):
+            v[:, 0], v[:, -1] = 2 * v[:, 1] - v[:, 2], 2 * v[:, -2] - v[:, -3]
+            if top == 0:
+                v[0] = 2 * v[1] - v[2]
+            if bottom == height:
+                v[-1] = 2 * v[-2] - v[-3]
+        measured = [_measure(read, min(source)) for read in reads]
+        # Weights sum to one point by point, so all reads of a pixel must use the same points.
+        grades = reduce(torch.maximum, (grades for _, _, grades in measured))
+        for layer, (footprints, area, _) in enumerate(measured):
+            # Rough pixels share their area among many taps, and so can afford a finer level.
+            texel = torch.where(grades > 0, area / (grades * grades * LATTICES[1][0]), footprints.size / TEXELS**2)
+            rungs = footprints.rungs(texel).add_(grades, alpha=RUNGS)
+            for taps in footprints.taps(source, rungs, partial(_scatter, mapping, layer, top, width)):
+                taps.pixels = taps.pixels + top * width
+                yield taps
+
+
+def accumulate(source: Pyramid, taps: Iterable[Taps], count: int) -> Tensor:
+    """The (C, count) output of a plan."""
+    out = source[0].new_zeros(len(source[0]), count)
+    for group in taps:
+        out.scatter_add_(1, group.pixels.expand(len(out), -1), group.read(source))
+    return out
+
+
+def resample(pictures: Tensor, taps: Iterable[Taps], size: tuple[int, int]) -> Tensor:
+    """(B, C, H, W) pictures read through a plan, as (B, C, *size) in [0, 1]."""
+    out = accumulate(Pyramid(pictures.flatten(0, 1)), taps, size[0] * size[1])
+    return out.clamp_(0, 1).view(*pictures.shape[:2], *size)
