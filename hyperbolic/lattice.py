@@ -1,0 +1,105 @@
+"""Permanent latent IDs (Section 3.2): which variable each cell of each window holds, and its weight there.
+
+A place belongs to its nearest window, whose own cells there are the IDs. So every window sees its
+middle exactly as a flat picture. Its outer cells borrow their neighbours' nearest IDs, one to one.
+A cell that finds no free ID gets a private one, which keeps every window's noise white.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from .layout import Cover, hann
+
+FLOOR = 1e-9  # a weight for the corners of windows, where Hann's is 0
+
+
+@dataclass(frozen=True)
+class Lattice:
+    index: Tensor  # (windows, cells²) IDs
+    weight: Tensor  # (windows, cells²); each ID's weights sum to 1
+    cells: int
+    size: int  # the number of IDs
+
+    @staticmethod
+    def normalised(index: Tensor, weight: Tensor, cells: int) -> "Lattice":
+        size = int(index.max()) + 1
+        total = weight.new_zeros(size).index_add_(0, index.flatten(), weight.flatten())
+        return Lattice(index, weight / total[index], cells, size)
+
+    def to(self, device: torch.device) -> "Lattice":
+        return Lattice(self.index.to(device), self.weight.to(device), self.cells, self.size)
+
+    def gather(self, field: Tensor, windows: Tensor) -> Tensor:
+        """(B, C, cells, cells) windows of a (C, IDs) field."""
+        index = self.index[windows][:, None].expand(-1, len(field), -1)
+        return field.expand(len(index), -1, -1).gather(2, index).unflatten(2, (self.cells, self.cells))
+
+    def fuse_(self, field: Tensor, windows: Tensor, values: Tensor) -> None:
+        """Add these windows' share of equation 7 to a (C, IDs) field. One at a time, so the sum's order is fixed."""
+        for index, weight, value in zip(self.index[windows], self.weight[windows], values.flatten(2), strict=True):
+            field.scatter_add_(1, index.expand(len(field), -1), value * weight)
+
+
+def window_weight(distance: Tensor, half_width: float, sharpness: float) -> Tensor:
+    return hann(distance, half_width) ** sharpness + FLOOR
+
+
+def surface_lattice(cover: Cover, cells: int, sharpness: float, poll: Callable[[], None]) -> Lattice:
+    surface, half_width = cover.surface, cover.half_width
+    grid = surface.grid(half_width, cells).float()
+    owners = []
+    for frame in cover.frames:
+        poll()
+        near, frames = cover.near(frame, 3 * half_width)
+        cosines = grid.T @ surface.lower(frames[:, :, 2].T.float())
+        owners.append(near[(cosines * surface.curvature).max(1).indices])
+    owner = torch.stack(owners)
+    own = owner == torch.arange(len(owner))[:, None]
+    index = torch.where(own, own.flatten().cumsum(0).view_as(own) - 1, -1)
+    ids, inverses = index.clone(), surface.invert(cover.frames)
+    for window, frame in enumerate(cover.frames):
+        poll()
+        cell = (~own[window]).nonzero().flatten()
+        near, which = owner[window, cell].unique(return_inverse=True)
+        seen = ((inverses[near] @ frame).float()[which] * grid.T[cell, None]).sum(2).T
+        position = (torch.stack(surface.log(seen)) / half_width + 1) * (cells / 2) - 0.5
+        index[window, cell] = _borrow(ids[near], which, position, cells)
+    private = index < 0
+    index[private] = int(own.sum()) + torch.arange(int(private.sum()))
+    weight = window_weight(surface.length(grid[2]), half_width, sharpness)
+    return Lattice.normalised(index, weight.expand(len(index), -1), cells)
+
+
+def _borrow(ids: Tensor, which: Tensor, position: Tensor, cells: int) -> Tensor:
+    """For points at (2, M) positions in the grids ids[which], a distinct ID from the four around each, or -1."""
+    corner = position.floor().long()[:, None] + torch.tensor([[0, 1, 0, 1], [0, 0, 1, 1]])[..., None]
+    slot = which * cells**2 + (corner[1] * cells + corner[0]).clamp(0, cells**2 - 1)
+    free = ids.flatten() >= 0
+    # Distance, made unique by the point's number so that a tie cannot give one ID to two.
+    bid = ((corner - position[:, None]).square().sum(0) * 4096).long() * len(which) + torch.arange(len(which))
+    never = 2**60
+    bid.masked_fill_(((corner < 0) | (corner >= cells)).any(0), never)
+    borrowed, waiting = torch.full_like(which, -1), torch.arange(len(which))
+    while len(waiting):
+        offer, choice = bid[:, waiting].masked_fill(~free[slot[:, waiting]], never).min(0)
+        hopeful = offer < never
+        waiting, offer, wanted = waiting[hopeful], offer[hopeful], slot[choice, waiting][hopeful]
+        won = offer == torch.full(free.shape, never).scatter_reduce_(0, wanted, offer, "amin")[wanted]
+        borrowed[waiting[won]], free[wanted[won]] = ids.flatten()[wanted[won]], False
+        waiting = waiting[~won]
+    return borrowed
+
+
+def flat_lattice(count: int, side: int, cells: int) -> Lattice:
+    """MultiDiffusion over `count` separate side x side latents, with windows that overlap by a quarter or more."""
+    across = 1 + -(-(side - cells) // (cells * 3 // 4))
+    starts = torch.linspace(0, side - cells, across).round().long().tolist()
+    ids = torch.arange(count * side * side).view(count, side, side)
+    index = torch.stack([ids[:, y : y + cells, x : x + cells].flatten(1) for y in starts for x in starts], 1).flatten(
+        0, 1
+    )
+    ramp = hann((torch.arange(cells) + 0.5 - cells / 2).abs(), cells / 2)
+    return Lattice.normalised(index, (ramp[:, None] * ramp + FLOOR).flatten().expand(len(index), -1), cells)
