@@ -1,0 +1,178 @@
+"""Pictures and videos of a field."""
+
+import math
+from typing import Any
+
+import torch
+from comfy_api.latest import io
+
+from ..hyperbolic.field import Field
+from ..hyperbolic.flight import PATHS, Camera, camera_at, flight
+from ..hyperbolic.junctions import THRESHOLD, junction_field
+from ..hyperbolic.projections import CUBE_FACES, PROJECTIONS, View, resolve, sphere_camera
+from ..hyperbolic.render import bands, render
+from ..ops.canvas import Canvas
+from . import sockets
+from .host.pictures import compute_device, poll, to_image
+from .host.video import encode_video, even, frame_count
+from .sockets import number
+
+CATEGORY = "Escher/field"
+NAMES = ["auto", *(name for names in PROJECTIONS.values() for name in names)]
+FLAT_NAMES = [name for name in NAMES if name != "cube"]  # those that give one picture
+
+
+def _projection(names: list[str]) -> Any:
+    tooltip = "How the curved world is laid flat. poincare, klein, half_plane and band are for discs and tilings, the rest for spheres."
+    return io.Combo.Input("projection", options=names, tooltip=tooltip)
+
+
+def _zoom() -> Any:
+    return number(
+        "zoom", 1, 0.1, 20, 0.05, "Magnifies the middle. 1 shows the whole disc, or 90° of a perspective view."
+    )
+
+
+def camera_inputs(projections: list[str]) -> list[Any]:
+    return [
+        _projection(projections),
+        number(
+            "camera_x",
+            0,
+            -1000,
+            1000,
+            0.05,
+            "Travel right. A window is about 1.5 wide; on a sphere 1 is a quarter turn.",
+        ),
+        number("camera_y", 0, -1000, 1000, 0.05, "Travel down, or look down on a sphere."),
+        number("rotation", 0, -360, 360, 1, "Rolls the camera, in degrees."),
+        _zoom(),
+    ]
+
+
+def _sides(width: int, largest: int) -> list[Any]:
+    return [
+        sockets.whole("width", width, 16, largest, "The result's width in pixels."),
+        sockets.whole(
+            "height",
+            0,
+            0,
+            largest,
+            "The result's height. 0 suits the projection: a square, or half the width for panoramas and bands.",
+        ),
+    ]
+
+
+def _size(name: str, width: int, height: int) -> tuple[int, int]:
+    if name == "cube":
+        return width, width
+    return height or (width // 2 if name in ("equirectangular", "band", "half_plane") else width), width
+
+
+class EscherFieldRender(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        inputs = [
+            sockets.field(),
+            *camera_inputs(NAMES),
+            *_sides(2048, sockets.LARGEST_SIDE),
+            io.Combo.Input(
+                "show",
+                options=["picture", "junctions"],
+                tooltip="junctions shows in white what Escher Field Repair repaints by default.",
+            ),
+            sockets.camera(
+                "The view from Escher Field Viewer. It replaces the camera, rotation and zoom here, and a projection of auto."
+            ),
+        ]
+        outputs = [io.Image.Output(), io.Mask.Output(display_name="coverage", tooltip="1 where the field has content.")]
+        return io.Schema(
+            "EscherFieldRender",
+            "Escher Field Render",
+            CATEGORY,
+            inputs,
+            outputs,
+            description="A picture of a field from any place, at any size.",
+        )
+
+    @classmethod
+    def execute(
+        cls,
+        field: Field,
+        projection: str,
+        camera_x: float,
+        camera_y: float,
+        rotation: float,
+        zoom: float,
+        width: int,
+        height: int,
+        show: str,
+        camera: Camera | None = None,
+    ) -> io.NodeOutput:
+        camera = camera or Camera(projection, camera_x, camera_y, rotation, zoom)
+        name, zoom = resolve(field.surface, camera.projection if projection == "auto" else projection), camera.zoom
+        size, cameras = (
+            _size(name, width, height),
+            [camera_at(field, camera.x, camera.y, math.radians(camera.rotation))],
+        )
+        if name == "cube":
+            cameras, zoom = [cameras[0] @ sphere_camera(*face) for face in CUBE_FACES], 1
+        sockets.require_pixels(len(cameras), size)
+        if show == "junctions":
+            field = junction_field(field, THRESHOLD)
+        view = View(PROJECTIONS[field.surface][name], Canvas(*size), zoom)
+        pictures = torch.empty(len(cameras), 4, *size)
+        for picture, frame in zip(pictures, cameras, strict=True):
+            render(field, bands(field.surface, view, compute_device()), frame, picture, poll)
+        return io.NodeOutput(to_image(pictures[:, :3]), to_image(pictures[:, 3:])[..., 0])
+
+
+class EscherFieldFlight(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        path = "glide flies straight on through a tiling, or turns around in a sphere. auto glides where it can, and circles a finite disc."
+        inputs = [
+            sockets.field(),
+            io.Combo.Input("path", options=list(PATHS), tooltip=path),
+            *sockets.timing(6),
+            number(
+                "distance",
+                0.5,
+                0,
+                200,
+                0.1,
+                "The size of a circle or swing, or about how far one loop glides through a tiling.",
+            ),
+            _projection(FLAT_NAMES),
+            _zoom(),
+            *_sides(1024, sockets.LARGEST_VIDEO_SIDE),
+        ]
+        return io.Schema(
+            "EscherFieldFlight",
+            "Escher Field Flight",
+            CATEGORY,
+            inputs,
+            [io.Video.Output()],
+            description="A looping journey through a field, for Save Video.",
+        )
+
+    @classmethod
+    def execute(
+        cls,
+        field: Field,
+        path: str,
+        seconds: float,
+        fps: float,
+        distance: float,
+        projection: str,
+        zoom: float,
+        width: int,
+        height: int,
+    ) -> io.NodeOutput:
+        name = resolve(field.surface, projection)
+        size, cameras = even(_size(name, width, height)), flight(field, path, distance, frame_count(seconds, fps))
+        screen = list(
+            bands(field.surface, View(PROJECTIONS[field.surface][name], Canvas(*size), zoom), compute_device())
+        )
+        frames = (render(field, screen, camera, torch.empty(4, *size), poll)[:3] for camera in cameras)
+        return io.NodeOutput(encode_video(frames, len(cameras), size, fps))
