@@ -1,0 +1,165 @@
+"""Train the toy model in tests/toy/ on drawn discs, rings and stars (about 25 minutes on one core).
+
+    python scripts/train_toy.py                      # both networks, into tests/toy/
+    python scripts/train_toy.py --taef2 --out DIR    # a denoiser in TAEF2's latent space
+
+Run it with the Python of .venv. --taef2 needs ESCHER_TEST_MODELS and ComfyUI 0.33 in COMFYUI_PATH.
+"""
+
+import argparse
+import math
+import os
+import random
+import runpy
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from PIL import Image, ImageDraw
+from safetensors.torch import save_file
+from torch import Tensor, nn
+
+TOY = Path(__file__).resolve().parents[1] / "tests" / "toy"
+PALETTE = [(235, 80, 65), (250, 190, 50), (60, 190, 160), (90, 140, 240)]
+GROUND_AND_LINE = [((22, 28, 62), (248, 244, 232)), ((240, 230, 205), (30, 26, 44))]
+SIZE = 384
+
+
+def draw(theme: int) -> Tensor:
+    """One (3, SIZE, SIZE) picture in [-1, 1] of outlined motifs that never touch."""
+    ground, line = GROUND_AND_LINE[theme]
+    side = SIZE * 3
+    canvas = Image.new("RGB", (side, side), ground)
+    pen = ImageDraw.Draw(canvas)
+    placed: list[tuple[float, float, float]] = []
+    for _ in range(900):
+        x, y, r = random.uniform(-60, side + 60), random.uniform(-60, side + 60), random.uniform(57, 78)
+        if any(math.hypot(x - u, y - v) < r + s + 18 for u, v, s in placed):
+            continue
+        placed.append((x, y, r))
+        colour, kind = random.choice(PALETTE), random.randrange(3)
+        if kind == 0:
+            turn = random.uniform(0, math.tau)
+            spokes = [(r * (0.6 if i % 2 else 1.1), turn + i * math.pi / 5) for i in range(10)]
+            pen.polygon([(x + s * math.cos(a), y + s * math.sin(a)) for s, a in spokes], colour, line, 12)
+        else:
+            pen.circle((x, y), r, colour, line, 12)
+        if kind == 2:
+            pen.circle((x, y), r * 0.52, ground, line, 12)
+    return torch.from_numpy(np.array(canvas.reduce(3))).permute(2, 0, 1) / 127.5 - 1
+
+
+def fit(network: nn.Module, loss_of: Callable[[], Tensor], steps: int) -> None:
+    """Muon on the hidden weights and Adam on the rest, in bfloat16."""
+    matrices = [p for p in network.parameters() if p.ndim > 1 and min(p.shape[:2]) >= 48]
+    rest = [p for p in network.parameters() if all(p is not m for m in matrices)]
+    # torch's Muon takes matrices only, so it updates flat views of the kernels.
+    flat = [p.detach().view(len(p), -1) for p in matrices]
+    optimisers = [torch.optim.Muon(flat, 0.012, weight_decay=0.02), torch.optim.Adam(rest, 2e-3, (0.9, 0.98))]
+    ramps = [
+        torch.optim.lr_scheduler.LambdaLR(o, lambda i: min((i + 1) / 50, 1, 1.6 * (1 - i / steps))) for o in optimisers
+    ]
+    for step in range(steps):
+        with torch.autocast("cpu", torch.bfloat16):
+            loss = loss_of()
+        network.zero_grad()
+        loss.backward()
+        nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+        for view, matrix in zip(flat, matrices, strict=True):
+            assert matrix.grad is not None
+            view.grad = matrix.grad.reshape(view.shape)
+        for optimiser, ramp in zip(optimisers, ramps, strict=True):
+            optimiser.step()
+            ramp.step()
+        if step % 200 == 0:
+            print(f"{type(network).__name__} {step}/{steps}: {loss.item():.4f}", flush=True)
+    network.eval()
+
+
+def crop(picture: Tensor, side: int) -> Tensor:
+    y, x = (random.randint(0, n - side) for n in picture.shape[1:])
+    return picture[:, y : y + side, x : x + side]
+
+
+def train_autoencoder(network: nn.Module, pictures: Tensor, steps: int) -> None:
+    def patch(side: int) -> Tensor:
+        # Warps shrink, magnify and mix the drawings, and photographs bring other colours.
+        pixels = crop(random.choice(pictures), int(side * random.choice([1, 1, 1, 1, 0.5, 1.5, 2.5])))
+        pixels = F.interpolate(pixels[None], side, mode="bilinear", antialias=True)[0]
+        if random.random() < 0.25:
+            pixels = pixels[torch.randperm(3)] * random.uniform(-0.7, 0.7) + torch.rand(3, 1, 1) * 0.6 - 0.3
+        return pixels
+
+    def loss() -> Tensor:
+        side, count = random.choice([(64, 14), (128, 4)])
+        pixels = torch.stack([patch(side) for _ in range(count)]).contiguous(memory_format=torch.channels_last)
+        latent = network.get_submodule("encoder")(pixels)
+        # Strong noise makes the latent redundant, which a small denoiser learns far sooner.
+        noise = torch.randn_like(latent) * torch.rand(count, 1, 1, 1) * 0.7
+        decoded = network.get_submodule("decoder")(latent + noise)
+        return F.smooth_l1_loss(decoded.float(), pixels, beta=0.1)
+
+    fit(network, loss, steps)
+
+
+def train_denoiser(network: nn.Module, latents: Tensor, steps: int) -> None:
+    def loss() -> Tensor:
+        # Mixed sizes keep the network from relying on a nearby border.
+        side, count = random.choice([(20, 16), (32, 6), (44, 4)])
+        picks = torch.randint(len(latents), (count,))
+        clean = torch.stack([crop(latents[i], side) for i in picks]).contiguous(memory_format=torch.channels_last)
+        theme = F.one_hot(picks % 2, 2) * (torch.rand(len(picks), 1) > 0.1)
+        sigma = torch.sigmoid(torch.randn(len(picks)) * 1.0 + 0.7)
+        s = sigma[:, None, None, None]
+        predicted = network((1 - s) * clean + s * torch.randn_like(clean), sigma, theme.float())
+        return ((predicted - clean) ** 2 * (s**2 + (1 - s) ** 2) / (s**2 + 0.02)).mean()
+
+    fit(network, loss, steps)
+
+
+def taef2_encoder() -> Callable[[Tensor], Tensor]:
+    """TAEF2's encoder, with FLUX.2's packed 2 x 2 tokens spread out into single cells."""
+    sys.path.insert(0, os.environ["COMFYUI_PATH"])
+    from comfy.cli_args import args
+
+    args.cpu = True
+    from comfy.taesd.taesd import TAESD
+
+    network = TAESD(f"{os.environ['ESCHER_TEST_MODELS']}/taef2_encoder.pth", latent_channels=128)
+    return lambda pixels: F.pixel_shuffle(network.encode(pixels), 2)
+
+
+def save(network: nn.Module, path: Path) -> None:
+    save_file({key: value.half().contiguous() for key, value in network.state_dict().items()}, path)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--out", type=Path, default=TOY)
+    parser.add_argument("--taef2", action="store_true")
+    parser.add_argument("--steps", type=int, default=14000)
+    options = parser.parse_args()
+    options.out.mkdir(parents=True, exist_ok=True)
+    random.seed(0)
+    torch.manual_seed(0)
+    networks = runpy.run_path(str(TOY / "networks.py"))
+    pictures = torch.stack([draw(i % 2) for i in range(700)])
+    if options.taef2:
+        encode = taef2_encoder()
+    else:
+        autoencoder = networks["Autoencoder"]()
+        train_autoencoder(autoencoder, pictures, options.steps // 3)
+        save(autoencoder, options.out / "autoencoder.safetensors")
+        encode = autoencoder.encode
+    with torch.no_grad(), torch.autocast("cpu", torch.bfloat16):
+        latents = torch.cat([encode(batch).float() for batch in pictures.split(4)])
+    denoiser = networks["Denoiser"](latents.shape[1])
+    train_denoiser(denoiser, latents, options.steps)
+    save(denoiser, options.out / ("denoiser_taef2.safetensors" if options.taef2 else "denoiser.safetensors"))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,89 @@
+"""The toy's two networks: a stride-8 autoencoder and a flow denoiser. Both take any size."""
+
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+CHANNELS = 16
+THEMES = ("night", "day")
+
+
+def conv(n_in, n_out, stride=1):
+    return nn.Conv2d(n_in, n_out, 3, stride, 1)
+
+
+class Block(nn.Module):
+    def __init__(self, width, embedding=0):
+        super().__init__()
+        self.first, self.second = conv(width, width), conv(width, width)
+        self.film = nn.Linear(embedding, 2 * width) if embedding else None
+        nn.init.zeros_(self.second.weight)
+
+    def forward(self, x, embedding=None):
+        h = self.first(F.silu(x))
+        if self.film is not None:
+            gain, bias = self.film(embedding)[..., None, None].chunk(2, 1)
+            h = torch.addcmul(bias, h, 1 + gain)
+        return x + self.second(F.silu(h))
+
+
+class Autoencoder(nn.Module):
+    """Pixels in [-1, 1] to latents of about unit variance, and back."""
+
+    def __init__(self):
+        super().__init__()
+        self.encoder = nn.Sequential(
+            nn.PixelUnshuffle(4),
+            conv(48, 64),
+            nn.SiLU(),
+            nn.PixelUnshuffle(2),
+            nn.Conv2d(256, 96, 1),
+            Block(96),
+            nn.Conv2d(96, CHANNELS, 1),
+            nn.BatchNorm2d(CHANNELS, affine=False),
+        )
+        self.decoder = nn.Sequential(
+            conv(CHANNELS, 96),
+            Block(96),
+            nn.Conv2d(96, 256, 1),
+            nn.PixelShuffle(2),
+            Block(64),
+            conv(64, 48),
+            nn.PixelShuffle(4),
+        )
+
+    def encode(self, pixels):
+        return self.encoder(pixels)
+
+    def decode(self, latent):
+        return self.decoder(latent)
+
+
+class Denoiser(nn.Module):
+    """A three-level U-Net that predicts the clean latent, with skip preconditioning."""
+
+    def __init__(self, channels=CHANNELS, widths=(64, 96, 128)):
+        super().__init__()
+        a, b, c = widths
+        self.embed = nn.Sequential(nn.Linear(16 + len(THEMES), 64), nn.SiLU(), nn.Linear(64, 64), nn.SiLU())
+        self.enter, self.leave = conv(channels, a), conv(a, channels)
+        self.down = nn.ModuleList([conv(a, b, 2), conv(b, c, 2)])
+        self.up = nn.ModuleList([nn.Conv2d(c, b, 1), nn.Conv2d(b, a, 1)])
+        self.blocks = nn.ModuleList(Block(width, 64) for width in (a, b, c, c, b, a))
+
+    def forward(self, x, sigma, theme):
+        phase = sigma[:, None] * torch.arange(1, 9, device=x.device) * 2
+        embedding = self.embed(torch.cat([phase.sin(), phase.cos(), theme], 1).to(x.dtype))
+        s = sigma[:, None, None, None].to(x.dtype)
+        variance = s**2 + (1 - s) ** 2
+        blocks = iter(self.blocks)
+        h, skips = self.enter(x / variance.sqrt()), []
+        for down in self.down:
+            skips.append(next(blocks)(h, embedding))
+            h = down(skips[-1])
+        h = next(blocks)(next(blocks)(h, embedding), embedding)
+        for up in self.up:
+            skip = skips.pop()
+            h = F.interpolate(up(h), scale_factor=2)[..., : skip.shape[2], : skip.shape[3]]
+            h = next(blocks)(skip + h, embedding)
+        return (1 - s) / variance * x + s / variance.sqrt() * self.leave(F.silu(h))
