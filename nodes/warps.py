@@ -6,7 +6,8 @@ import torch
 from comfy_api.latest import io
 from torch import Tensor
 
-from ..ops.geometry import Geometry, Size, premultiply, warp
+from ..ops.geometry import Geometry, Size, warp
+from ..ops.resample import premultiply
 from ..ops.zoom import zoom_frames
 from . import sockets
 from .host.pictures import is_blank, poll, to_image, to_masks, to_pictures, upscale

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .geometry import Geometry, Size, premultiply, unpremultiply_, watched
+from .geometry import Geometry, Size, watched
 from .noise import Noise, Purpose
 from .resample import Taps, plan, resample
 from .schedule import Operator
@@ -41,7 +41,7 @@ class Warps:
         if (name, source) not in self.plans:
             taps = plan(self.geometry.braid_mapping(name, source, size), source, size, pictures.device)
             self.plans[name, source] = list(watched(taps, self.poll))
-        return unpremultiply_(resample(premultiply(pictures), self.plans[name, source], size))
+        return resample(pictures, self.plans[name, source], size)
 
     def mask(self, name: str, mask: Tensor, size: Size) -> Tensor:
         """A (B, 1, h, w) noise mask, moved with the picture."""

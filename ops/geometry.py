@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Protocol
 
-import torch
 from torch import Tensor
 
 from .resample import Map, Taps, plan, resample
@@ -37,17 +36,6 @@ def watched(taps: Iterable[Taps], poll: Callable[[], None]) -> Iterator[Taps]:
         yield group
 
 
-def premultiply(pictures: Tensor) -> Tensor:
-    """Colour weighted by alpha, so that transparent pixels lend no colour to their neighbours."""
-    return torch.cat([pictures[:, :3] * pictures[:, 3:], pictures[:, 3:]], 1) if pictures.shape[1] == 4 else pictures
-
-
-def unpremultiply_(pictures: Tensor) -> Tensor:
-    if pictures.shape[1] == 4:
-        pictures[:, :3].div_(pictures[:, 3:].clamp(min=1e-4)).clamp_(0, 1)
-    return pictures
-
-
 def warp(
     pictures: Tensor,
     geometry: Geometry,
@@ -60,4 +48,4 @@ def warp(
     source = (pictures.shape[2], pictures.shape[3])
     size = size or source
     taps = plan(geometry.mapping(operator, source, size, feather), source, size, pictures.device)
-    return unpremultiply_(resample(premultiply(pictures), watched(taps, poll), size))
+    return resample(pictures, watched(taps, poll), size)

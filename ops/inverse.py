@@ -24,8 +24,8 @@ NEWTON_STEPS = 14
 SOLVED = 1e-7  # a residual in log units
 SMOOTH = 1.5e-4  # the interpolation error allowed, in plane units
 NOWHERE = -1e3  # the score of a missing solution
-TIE_BREAK = (0.08, 0.013)  # symmetric families have equal copies; a slight slope picks one side
-TIE_WIDTH = 0.3  # the score gap over which two copies blend, per unit of feather
+TIE_BREAK = (0.15, 0.024)  # symmetric families have equal copies; a slight slope picks one side
+TIE_WIDTH = 0.7  # the score gap over which two copies blend, per unit of feather
 
 
 class Inverse:
@@ -64,11 +64,14 @@ class Inverse:
 
     def share(self, found: Tensor, at_home: Tensor | None = None) -> Tensor:
         """The best copy's weight. It fades at the canvas's edge, unless `at_home`, and meets a tie halfway."""
-        best, second = (smoothstep(self.canvas.margin(x, y) / self.feather) for x, y, _ in found)
+        best, second = map(self._fade, found)
         if at_home is not None:
             best = best.masked_fill(at_home, 1)
         lead = 0.5 + 0.5 * smoothstep((found[0, 2] - found[1, 2]) / self._tie_gap)
         return (lead * best + (1 - lead) * (1 - second)).masked_fill_(found[1, 2] < NOWHERE / 2, 1)
+
+    def _fade(self, solution: Tensor) -> Tensor:
+        return smoothstep(self.canvas.margin(solution[0], solution[1]) / self.feather)
 
     @property
     def _tie_gap(self) -> float:
@@ -112,11 +115,14 @@ class Inverse:
     def _rank(self, held: Tensor, offer: Tensor) -> tuple[Tensor, Tensor]:
         """The best of (copies, 3, N) held solutions and one more, and where that one was taken."""
         known = (((held[:, :2] - offer[:2]).abs().sum(1) < 1e-4) & (held[:, 2] > NOWHERE)).any(0)
-        wins = (offer[2] > held[:, 2]) & ~known
-        ranked = torch.where(wins[:, None], offer, held)
-        if self.feather:
-            ranked[1] = torch.where(wins[0], held[0], ranked[1])
-        return ranked, wins.any(0)
+        wins = (offer[2] > held[0, 2]) & ~known
+        best, loser = torch.where(wins, offer, held[0]), torch.where(wins, held[0], offer)
+        if not self.feather:
+            return best[None], wins
+        # A runner-up is there to take over at the edge, which a symmetric twin cannot do.
+        new, old = (v[2] + 10 * self._fade(v) for v in (loser, held[1]))
+        second = (new > old) & (loser[2] > NOWHERE) & ~known
+        return torch.stack([best, torch.where(second, loser, held[1])]), wins | second
 
     def _target(self, node: Tensor) -> Tensor:
         return torch.stack([(node % self.columns).double() / self.columns, (node // self.columns).double() / self.rows])

@@ -18,7 +18,7 @@ from torch import Tensor
 
 MAGNIFIED = 1.2  # the footprint, in source pixels, up to which one bicubic tap is enough
 TEXELS = 1.75  # a smooth footprint spans 1 to 2 times this many texels of its level
-LATTICES = ((1, 0), (13, 8), (34, 21), (144, 89))  # points and stride by grade; Fibonacci lattices are even every way
+LATTICES = ((1, 0), (13, 8), (55, 34), (144, 89))  # points and stride by grade; Fibonacci lattices are even every way
 RUNGS = 16  # per grade: 0 is a bicubic tap, and the others are 1 + the pyramid level
 
 
@@ -167,7 +167,7 @@ def _measure(read: Read, side: int) -> tuple[Footprints, Tensor, Tensor]:
         around = left + right + up + down
         weight, used = own.flatten(), (around + own > 0).flatten()
         rough |= (around.sub_(own, alpha=4).abs_() > 0.4).flatten()
-    grades = rough.to(torch.int8).add_(stretch > 8).masked_fill_(rough & (size > (side / 16) ** 2), 3)
+    grades = rough.to(torch.int8).add_(stretch > 4).masked_fill_(rough & (size > (side / 16) ** 2), 3)
     footprints = Footprints(centre.flatten(1), size, weight, used, (dx, dy))
     return footprints, torch.minimum(size, area), grades if used is None else grades * used
 
@@ -216,7 +216,18 @@ def accumulate(source: Pyramid, taps: Iterable[Taps], count: int) -> Tensor:
     return out
 
 
+def premultiply(pictures: Tensor) -> Tensor:
+    """Colour weighted by alpha, so that transparent pixels lend no colour to their neighbours."""
+    return torch.cat([pictures[:, :3] * pictures[:, 3:], pictures[:, 3:]], 1) if pictures.shape[1] == 4 else pictures
+
+
+def unpremultiply_(pictures: Tensor) -> Tensor:
+    if pictures.shape[1] == 4:
+        pictures[:, :3].div_(pictures[:, 3:].clamp(min=1e-4))
+    return pictures
+
+
 def resample(pictures: Tensor, taps: Iterable[Taps], size: tuple[int, int]) -> Tensor:
-    """(B, C, H, W) pictures read through a plan, as (B, C, *size) in [0, 1]."""
-    out = accumulate(Pyramid(pictures.flatten(0, 1)), taps, size[0] * size[1])
-    return out.clamp_(0, 1).view(*pictures.shape[:2], *size)
+    """(B, C, H, W) pictures read through a plan, as (B, C, *size) in [0, 1]. A fourth channel is alpha."""
+    out = accumulate(Pyramid(premultiply(pictures).flatten(0, 1)), taps, size[0] * size[1])
+    return unpremultiply_(out.view(*pictures.shape[:2], *size)).clamp_(0, 1)

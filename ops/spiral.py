@@ -44,7 +44,7 @@ class Spiral:
 
     @property
     def schedule(self) -> Schedule:
-        return Schedule(warm_up=0, untwist=0, last_twist=0) if isinstance(self.family, Rimrings) else Schedule()
+        return Schedule(warm_up=0, first_twist=0, untwist=0) if isinstance(self.family, Rimrings) else Schedule()
 
     @property
     def in_place(self) -> bool:

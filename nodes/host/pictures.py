@@ -8,8 +8,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ...ops.geometry import Size, premultiply, unpremultiply_
+from ...ops.geometry import Size
 from ...ops.memory import halving
+from ...ops.resample import premultiply, unpremultiply_
 
 poll = management.throw_exception_if_processing_interrupted
 
