@@ -21,7 +21,7 @@ from .surface import PLANE, turn
 SYMMETRIES = ("rotation", "mirror", "tile")
 MOST_SIDES = 32
 MOST_FOLDS = 200  # a point 20 from the origin needs under 50
-BRAID_FEATHER = 0.06
+BRAID_FEATHER = 0.03
 TOP = -math.pi / 2  # the direction of edge 0
 
 
@@ -152,7 +152,8 @@ class Tiling:
 
     @property
     def schedule(self) -> Schedule:
-        return Schedule(warm_up=0.99, first_twist=0, untwist=0, last_twist=0.35, warm_up_limit=15)
+        # Re-noising a blurry prediction loses contrast, so many early folds leave an empty pattern.
+        return Schedule(warm_up=0.8, first_twist=0, untwist=0, last_twist=0.35, warm_up_limit=5)
 
     @property
     def in_place(self) -> bool:
