@@ -11,9 +11,9 @@ from torch import Tensor
 from .field import WEIGHT_CELLS, Field, halvings, to_bytes
 from .layout import Cover
 
-THRESHOLD = 1.2
+THRESHOLD = 1.5
 PROBES = 20  # across a window, to find junctions
-USABLE = 0.85  # of a repair window's half-width; the rest is context
+USABLE = 0.8  # of a repair window's half-width; the rest is context
 
 
 def junction_mask(field: Field, frame: Tensor, points: Tensor, extent: float, threshold: float) -> Tensor:

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from .layout import Cover, hann
 
-FLOOR = 1e-9  # a weight for the corners of windows, where Hann's is 0
+FLOOR = 1e-30  # a weight for the corners of windows, where Hann's is 0
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,12 @@
 """Stage B (Section 3.3): repaint the junctions in windows of their own, and attach those to the surface."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
+from scipy.ndimage import distance_transform_edt
 from torch import Tensor
 
 from ..ops.canvas import Canvas
@@ -18,8 +20,8 @@ from .projections import View, exponential
 from .render import bands, draw_band
 from .sampling import Painter
 
-OVERLAP = 0.25  # of a half-width: how far a repair reaches into its neighbours'
-EDGE = 0.95  # repairs stop this far out in their window
+RAMP = 0.5  # of a half-width: how far beyond its junctions a repair's freedom fades
+BORDER = 0.3  # likewise, towards the window's edge
 
 
 @dataclass(frozen=True)
@@ -32,15 +34,24 @@ class Repair:
     threshold: float
     in_sequence: bool
 
-    def mask(self, window: int) -> Tensor:
-        """(WEIGHT_CELLS, WEIGHT_CELLS) the places that a repair window repaints."""
+    def freedom(self, window: int) -> Tensor:
+        """(WEIGHT_CELLS, WEIGHT_CELLS) the share of the repair's noise level that each place is repainted from.
+
+        A hard edge would let the model erase half a motif and leave the other half. With a ramp,
+        a motif that reaches out of the mask keeps its shape, and is only sharpened.
+        """
         cover, frame = self.cover, self.cover.frames[window]
         grid = cover.surface.grid(cover.half_width, WEIGHT_CELLS)
         near, frames = cover.near(frame, 3 * cover.half_width)
-        out = square_distance(cover, frames.float(), grid.float())
+        out = square_distance(cover, frames.float(), grid.float()).view(-1, WEIGHT_CELLS, WEIGHT_CELLS)
         own = out[near == window][0]
-        mine = (own <= out.amin(0) + (OVERLAP if self.in_sequence else 0)) & (own < EDGE)
-        return (mine & junction_mask(self.field, frame, grid, cover.half_width, self.threshold)).view(WEIGHT_CELLS, -1)
+        mine = junction_mask(self.field, frame, grid, cover.half_width, self.threshold).view_as(own) & (
+            own == out.amin(0)
+        )
+        if not (self.in_sequence and mine.any()):
+            return mine.float()
+        away = torch.from_numpy(distance_transform_edt(~mine)).float() * (2 / WEIGHT_CELLS)
+        return torch.minimum(1 - away / RAMP, (1 - own) / BORDER).clamp(0, 1)
 
     def waves(self) -> list[list[int]]:
         """Groups that do not touch, and so can be sampled together: the model and VAE swap once per group."""
@@ -81,16 +92,12 @@ def plan_repair(
 
 
 def window_picture(
-    field: Field, frame: Tensor, half_width: float, size: int, painter: Painter
+    field: Field, frame: Tensor, half_width: float, size: int, device: torch.device, poll: Callable[[], None]
 ) -> tuple[Tensor, Tensor]:
     """The (3, size, size) picture in a window's own chart, and where the field has any."""
     view = View(exponential(field.surface), Canvas(size, size), 1 / half_width)
     colours, known = zip(
-        *(
-            draw_band(field, band, frame, painter.poll, whole=True)
-            for band in bands(field.surface, view, painter.device)
-        ),
-        strict=True,
+        *(draw_band(field, band, frame, poll, whole=True) for band in bands(field.surface, view, device)), strict=True
     )
     return torch.cat(colours, 1), torch.cat(known)
 
@@ -101,14 +108,17 @@ def repair_field(repair: Repair, painter: Painter, seed: int) -> Field:
     for wave in filter(None, repair.waves()):
         latents, masks, opacities = [], [], []
         for i in wave:
-            picture, known = window_picture(field, cover.frames[i], cover.half_width, repair.size, painter)
-            mask = repair.mask(i)[None].float()
+            picture, known = window_picture(
+                field, cover.frames[i], cover.half_width, repair.size, painter.device, painter.poll
+            )
+            mask = repair.freedom(i)[None]
             latents.append(painter.encode(picture[None])[0])
             # Beyond the field there is nothing to keep, so the model may invent context there.
             masks.append(
                 torch.maximum(F.adaptive_max_pool2d(mask, side), 1 - F.adaptive_avg_pool2d(known[None].cpu(), side))
             )
-            opacities.append(_opacity(mask) if repair.in_sequence else mask[0])
+            # The patch fades out where it is all but unchanged, so that the fade cannot ghost.
+            opacities.append(smoothstep(mask[0] * 3 - 0.1))
         lattice = flat_lattice(len(wave), side, cells)
         start = torch.stack(latents)
         noise = Noise(seed, wave).like(start, Purpose.REPAIR)
@@ -128,11 +138,3 @@ def repair_field(repair: Repair, painter: Painter, seed: int) -> Field:
             ]
         )
     return field
-
-
-def _opacity(mask: Tensor) -> Tensor:
-    """Solid over the mask, and fading in the unchanged picture around it, so that the fade cannot ghost."""
-    grown = F.avg_pool2d(F.max_pool2d(mask, 7, 1, 3), 5, 1, 2)[0]
-    axis = (torch.arange(WEIGHT_CELLS) + 0.5) * (2 / WEIGHT_CELLS) - 1
-    fade = smoothstep((1 - axis.abs()) / (1 - EDGE))
-    return grown * fade[:, None] * fade

@@ -23,7 +23,10 @@ class Painter(Protocol):
     def sample(
         self, lattice: Lattice, centres: Tensor, noise: Tensor, start: Tensor | None = None, mask: Tensor | None = None
     ) -> Tensor:
-        """Denoise a (C, IDs) field, from `start` where given, and only under a (1, IDs) mask. Centres choose prompts."""
+        """Denoise a (C, IDs) field, from `start` where given, with a (1, IDs) mask of each cell's freedom.
+
+        The windows' (3, N) centres choose their prompts.
+        """
 
     def decode(self, latents: Tensor) -> Tensor: ...
 

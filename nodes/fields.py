@@ -96,7 +96,7 @@ class EscherFieldRepair(io.ComfyNode):
             sockets.vae(),
             *sockets.conditioning(),
             *sockets.sampling(16, "The steps really taken in each repair window."),
-            number("strength", 0.55, 0, 1, 0.01, "How freely the junctions are repainted, like KSampler's denoise."),
+            number("strength", 0.45, 0, 1, 0.01, "How freely the junctions are repainted, like KSampler's denoise."),
             number(
                 "threshold",
                 THRESHOLD,

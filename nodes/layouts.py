@@ -11,7 +11,8 @@ from ..hyperbolic.field import tiling_field
 from ..hyperbolic.layout import SIZE_STEP, Layout, disc_layout, sphere_layout
 from ..hyperbolic.preview import preview
 from ..hyperbolic.tiling import MOST_SIDES, SYMMETRIES, Tiling
-from ..ops.geometry import premultiply, warp
+from ..ops.geometry import warp
+from ..ops.resample import premultiply
 from . import sockets
 from .host.pictures import poll, to_image, to_pictures
 from .sockets import number, whole
@@ -43,7 +44,7 @@ class EscherDiscLayout(io.ComfyNode):
         inputs = [
             number(
                 "radius",
-                1.5,
+                1.4,
                 0.1,
                 12,
                 0.1,

@@ -16,7 +16,7 @@ from ...hyperbolic.lattice import Lattice
 from ...ops.memory import halving
 from ...ops.noise import Noise, Purpose
 from .pictures import Codec, compute_device, poll
-from .sampling import positional_conditioning, refuse_caches
+from .sampling import levels_of, positional_conditioning, refuse_caches
 
 LARGEST_BATCH = 16
 HORIZON = 0.5  # windows centred beyond this sine of latitude (30°) take the sky's or the ground's prompt
@@ -175,6 +175,12 @@ class HostPainter:
                     self.previewer and self.previewer.decode_latent_to_preview_image("JPEG", first),
                 )
 
+            # A cell joins in once the noise has fallen to its share of the starting level.
+            def released(sigma: Tensor, freedom: Tensor, extra_options: Any) -> Tensor:
+                first, now = levels_of(self.guider.inner_model.model_sampling, torch.stack([sigmas[0], sigma[0]]))
+                return (freedom * first >= min(now, first) * 0.999).to(freedom)
+
+            extra_args["model_options"]["denoise_mask_function"] = released
             tensors = (None if v is None else v.to(device)[None, :, :, None] for v in fields)
             result.append(
                 self.sampler.sample(fused, sigmas.clone(), extra_args, callback, *tensors, True)[0, :, :, 0].cpu()
