@@ -1,0 +1,95 @@
+"""Start a real ComfyUI and make one picture of each kind, from a photograph and with the toy model."""
+
+import argparse
+import contextlib
+import shutil
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+from comfy_server import Prompt, install, node, serve
+from environment import ROOT, enter
+
+TOY: dict[str, Any] = {"model": ["toy", 0], "vae": ["toy", 1], "positive": ["toy", 2], "negative": ["toy", 4]}
+
+
+def braided(geometry: dict[str, Any], side: int) -> Prompt:
+    return {
+        "toy": node("EscherToy"),
+        "geometry": geometry,
+        "latent": node("EmptyLatentImage", width=side, height=side),
+        "sampler": node("EscherKSampler", **TOY, latent_image=["latent", 0], geometry=["geometry", 0], seed=1),
+        "decoded": node("VAEDecode", samples=["sampler", 0], vae=["toy", 1]),
+    }
+
+
+def field(layout: dict[str, Any], zoom: float, **zones: Any) -> Prompt:
+    return {
+        "toy": node("EscherToy"),
+        "layout": layout,
+        "sampler": node("EscherFieldSampler", **TOY, layout=["layout", 0], **zones),
+        "repair": node("EscherFieldRepair", **TOY, field=["sampler", 0], **zones),
+        "picture": node("EscherFieldRender", field=["repair", 0], width=1024, zoom=zoom),
+    }
+
+
+def jobs(photo: str) -> dict[str, Prompt]:
+    """Each job's result is its node `picture`."""
+    spiral = braided(node("EscherConformal"), 512)
+    spiral["picture"] = spiral.pop("decoded")
+    return {
+        "photo_spiral": {
+            "photo": node("LoadImage", image=photo),
+            "geometry": node("EscherConformal"),
+            "picture": node("EscherWarp", image=["photo", 0], geometry=["geometry", 0]),
+        },
+        "print_gallery": spiral,
+        "hyperbolic_field": field(node("EscherDiscLayout", window_size=256), 1.5),
+        "circle_limit": braided(node("EscherTiling"), 384)
+        | {
+            "field": node("EscherTilingField", image=["decoded", 0], geometry=["geometry", 0]),
+            "picture": node("EscherFieldRender", field=["field", 0], width=1024),
+        },
+        "sphere": field(node("EscherSphereLayout", window_size=256), 1, ground=["toy", 3]),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", type=Path, default=ROOT / "demo-output", help="where the pictures go")
+    parser.add_argument("--image", type=Path, help="your own photograph to warp")
+    parser.add_argument("--serve", action="store_true", help="leave ComfyUI open afterwards")
+    options = parser.parse_args()
+    if options.image and not options.image.is_file():
+        parser.error(f"--image {options.image} is not a file")
+    host = enter()
+    from skimage import data
+
+    photo = options.image or Path(data.data_dir) / "astronaut.png"
+    out = options.out.resolve()
+    out.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as folder:
+        base = Path(folder)
+        install(base)
+        # What is saved from the open UI must outlive the temporary folder.
+        kept = ["--user-directory", str(out)] if options.serve else []
+        with serve(host, base, "--output-directory", str(out), *kept) as server:
+            name = Path(shutil.copy(photo, base / "input" / f"example{photo.suffix}")).name
+            for title, prompt in jobs(name).items():
+                started = time.monotonic()
+                saved = server.run(prompt | {"save": node("SaveImage", images=["picture", 0], filename_prefix=title)})
+                print(
+                    f"{out / saved['save']['images'][0]['filename']} ({time.monotonic() - started:.1f} s)", flush=True
+                )
+            if options.serve:
+                print(f"ComfyUI is at {server.url} (Ctrl+C stops it). Try Templates > ComfyUI-Escher.", flush=True)
+                with contextlib.suppress(KeyboardInterrupt):
+                    server.process.wait()
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except RuntimeError as error:
+        raise SystemExit(str(error)) from None
