@@ -22,7 +22,6 @@ TILE = 16
 BAND_PIXELS = 1 << 22
 STACK_TEXELS = 1 << 24
 STACK_WINDOWS = 64  # rows of a stack are addressed in float32, which limits its height
-WIDEST_TILE = 2.5  # tiles at the rim are endless; windows further than this from their middle are a few pixels
 
 
 class Band:
@@ -38,14 +37,15 @@ class Band:
         self.points = self.tile(points[:, 1:-1, 1:-1])
         across = surface.squared_step(points[:, 1:-1, :-2], points[:, 1:-1, 2:])
         down = surface.squared_step(points[:, :-2, 1:-1], points[:, 2:, 1:-1])
-        self.sizes = self.tile(torch.maximum(across, down)[None] / 4)[0]  # each pixel's longer side, squared
+        self.sizes = self.tile((across + down)[None] / 8)[0]  # the mean square of each pixel's sides
         self.finest = self.sizes.amin(1).sqrt().cpu()
-        probes = self.points[..., [TILE * (TILE + 1) // 2, 0, TILE - 1, -TILE, -1]].cpu().double()
-        if surface.curvature < 0:
-            probes[2] = (1 + probes[0] ** 2 + probes[1] ** 2).sqrt()
-        middle = probes[..., 0]
-        radius = surface.length((surface.lower(middle)[..., None] * probes).sum(0)).amax(1).clamp(max=WIDEST_TILE)
-        self.balls = torch.cat([middle, surface.cos(radius)[None], surface.curvature * surface.sin(radius)[None]])
+        # Over a tile, the homogeneous point is a plane plus a bounded rest.
+        marks = self.homogeneous[:, 1:, 1:].unfold(1, TILE + 1, TILE).unfold(2, TILE + 1, TILE)
+        marks = marks[..., :: TILE // 2, :: TILE // 2].flatten(1, 2).cpu().double()
+        middle, ramp = marks[..., 1, 1], torch.arange(-1.0, 2)
+        right, below = (marks[..., 1, 2] - marks[..., 1, 0]) / 2, (marks[..., 2, 1] - marks[..., 0, 1]) / 2
+        plane = middle[..., None, None] + right[..., None, None] * ramp + below[..., None, None] * ramp[:, None]
+        self.bounds = torch.stack([middle, right, below, (marks - plane).abs().amax((2, 3))]).float()
 
     def tile(self, picture: Tensor) -> Tensor:
         """(C, h, w) as (C, tiles, TILE²)."""
@@ -68,17 +68,16 @@ def _pairs(field: Field, band: Band, tiles: Tensor, camera: Tensor) -> Tensor:
     """(2, P) numbers of windows and tiles that may overlap."""
     if field.tiling:
         return torch.stack([torch.zeros_like(tiles), tiles])
-    surface, theirs = field.surface, band.balls[:, tiles]
+    surface, (middle, right, below, rest) = field.surface, band.bounds[..., tiles]
     centres = surface.invert(camera) @ field.frames[:, :, 2].T
     reaches = torch.tensor([window.reach for window in field.windows])
-    # cos_k(distance) against cos_k(reach + radius), by the sum rule: one product tests every pair.
-    ours = (
-        surface.curvature
-        * torch.cat([surface.lower(centres), -surface.cos(reaches)[None], surface.sin(reaches)[None]]).T
-    )
+    # Being within a window's reach is linear in the homogeneous point, also at the rim, where tiles are endless.
+    tests = surface.curvature * torch.cat([surface.lower(centres), -surface.cos(reaches)[None]]).T.float()
     found = []
-    for some in torch.arange(len(reaches)).split(64):
-        window, tile = (ours[some] @ theirs > 0).nonzero().T
+    for some in torch.arange(len(reaches)).split(32):
+        test = tests[some]
+        most = (test @ right).abs_().add_((test @ below).abs_()).addmm_(test, middle).addmm_(test.abs(), rest)
+        window, tile = (most > 0).nonzero().T
         found.append(torch.stack([some[window], tiles[tile]]))
     return torch.cat(found, 1)
 

@@ -59,7 +59,7 @@ function addViewer(node) {
 }
 
 function addSavedLink(node) {
-  const link = element("a", "display:block;min-height:20px;font:12px sans-serif;color:#8cf;overflow:hidden", { download: "" });
+  const link = element("a", "display:block;font:12px sans-serif;color:#8cf;overflow:hidden", { download: "" });
   addPanel(node, "saved", link, 260, 44);
   after(node, "onExecuted", ({ escher_saved: [path] }) => {
     Object.assign(link, { textContent: path, href: fileUrl("output", path.replace("output/", "")) });

@@ -3,6 +3,7 @@
 import { api } from "../../scripts/api.js";
 
 const POLL_MS = 200;
+const MARGINS = 24;
 
 export const fileUrl = (type, path) => {
   const cut = path.lastIndexOf("/");
@@ -33,6 +34,7 @@ export function after(node, hook, listener) {
 /** Puts an element on a node. It is never saved in the workflow or sent with the prompt. */
 export function addPanel(node, name, element, width, height) {
   element.dataset.captureWheel = "true";
+  element.style.minHeight = `${height - MARGINS}px`; // the older Vue renderer ignores getMinHeight
   const widget = node.addDOMWidget(name, name, element, { serialize: false, hideOnZoom: false, getMinHeight: () => height });
   widget.serialize = false;
   node.setSize([Math.max(node.size[0], width), node.computeSize()[1]]);

@@ -26,7 +26,7 @@ export class Picker {
     this.panes = titles.map((title) => element("canvas", "width:100%;height:100%;object-fit:contain;touch-action:none;cursor:crosshair", { title }));
     this.note = element("div", "position:absolute;left:0;right:0;bottom:0;font:11px sans-serif;color:#fff;background:#000b;text-align:center");
     const grid = element("div", "position:absolute;inset:0;display:grid;gap:4px;grid-template:minmax(0,1fr)/minmax(0,1fr) minmax(0,1fr)", {}, ...this.panes);
-    this.element = element("div", "position:relative;width:100%;height:100%;min-height:150px", { className: "escher-picker" }, grid, this.note);
+    this.element = element("div", "position:relative;width:100%;height:100%", { className: "escher-picker" }, grid, this.note);
     this.panes.forEach((pane, index) => this.listen(pane, index));
   }
 

@@ -61,10 +61,15 @@ export const PROJECTIONS = {
 export const projectionsFor = (curvature) =>
   Object.keys(PROJECTIONS).filter((name) => PROJECTIONS[name].curvature === curvature);
 
-/** The surface point at a pixel of a view {projection, zoom, width, height}, or null beyond the rim. */
-export function pointAt({ projection, zoom, width, height }, px, py) {
+/** The homogeneous point at a pixel of a view {projection, zoom, width, height}. */
+export function homogeneousAt({ projection, zoom, width, height }, px, py) {
   const unit = Math.min(width, height) / 2;
   const [x, y] = [(px - width / 2) / unit / zoom, (py - height / 2) / unit / zoom];
-  const [a, b, t, w] = PROJECTIONS[projection].point(x, y, [width / 2 / unit, height / 2 / unit]);
-  return w > 1e-4 ? [a / w, b / w, t / w] : null;
+  return PROJECTIONS[projection].point(x, y, [width / 2 / unit, height / 2 / unit]);
+}
+
+/** The surface point there, or null beyond the rim. */
+export function pointAt(view, px, py) {
+  const [x, y, t, w] = homogeneousAt(view, px, py);
+  return w > 1e-4 ? [x / w, y / w, t / w] : null;
 }

@@ -56,7 +56,7 @@ void main() {
 
   float texels = float(textureSize(picture, 0).x);
   vec2 step = vec2(.5, 0.);
-  float size = max(squaredStep(point(-step), point(step)), squaredStep(point(-step.yx), point(step.yx)));
+  float size = (squaredStep(point(-step), point(step)) + squaredStep(point(-step.yx), point(step.yx))) / 2.;
   size = min(size / (4. * halfWidth * halfWidth), .25) * texels * texels;
   float level = floor(log2(max(size / 3.0625, 1.)) / 2.);
   float spread = sqrt(max((size + 1.) / 12. - exp2(2. * level) / 4., 0.)) / texels;

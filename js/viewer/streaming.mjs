@@ -1,16 +1,17 @@
 // Which windows a view needs, how sharply, and the textures that hold them within one budget for all viewers.
 
 import { gpu } from "./gpu.mjs";
-import { pointAt } from "./projections.mjs";
-import { apply, centre, cos, cosine, invert, length, sin } from "./surface.mjs";
+import { homogeneousAt, pointAt } from "./projections.mjs";
+import { apply, centre, cos, cosine, dot, invert, length } from "./surface.mjs";
 
 export const BUDGET = 256 * 2 ** 20;
 const CELLS = 48; // probes across the screen
-const WIDEST_CELL = 2.5;
+const MARKS = [-1, 0, 1].flatMap((j) => [-1, 0, 1].map((i) => [i, j]));
 const COARSEST = 5;
 const WEIGHT_BYTES = 128 * 128;
 const PARALLEL = 6;
 
+const dot4 = (a, b) => dot(a, b) + a[3] * b[3];
 const resident = new Set(); // least recently drawn first
 const bytesOf = (side) => Math.ceil((side * side * 16) / 3) + WEIGHT_BYTES;
 export const residentBytes = () => [...resident].reduce((sum, slot) => sum + bytesOf(slot.side), 0);
@@ -22,20 +23,23 @@ function release(slot) {
   slot.side = 0;
 }
 
-/** Cells of the screen, each with a ball on the surface that holds it. */
+/** Cells of the screen. Over each, the homogeneous point is a plane plus a bounded rest, as in hyperbolic/render.py. */
 function probe(k, view) {
-  const pitch = Math.ceil(Math.max(view.width, view.height) / CELLS);
+  const half = Math.ceil(Math.max(view.width, view.height) / CELLS / 2);
   const cells = [];
-  for (let top = 0; top < view.height; top += pitch) {
-    for (let left = 0; left < view.width; left += pitch) {
-      const offsets = [[0.5, 0.5], [0, 0], [1, 0], [0, 1], [1, 1]];
-      const points = offsets.map(([i, j]) => pointAt(view, left + i * pitch, top + j * pitch));
-      const middle = points.find(Boolean);
-      if (!middle) continue;
-      const far = Math.max(...points.map((point) => (point ? length(k, cosine(k, middle, point)) : Infinity)));
-      const radius = Math.min(far, WIDEST_CELL);
-      const box = { left, top, right: left + pitch, bottom: top + pitch };
-      cells.push({ middle, box, c: cos(k, radius), s: sin(k, radius), pixel: radius / pitch });
+  for (let y = half; y - half < view.height; y += 2 * half) {
+    for (let x = half; x - half < view.width; x += 2 * half) {
+      const pixelSize = ([i, j]) => {
+        const [a, b] = [0, 0.7].map((shift) => pointAt(view, x + i * half + shift, y + j * half + shift));
+        return a && b ? length(k, cosine(k, a, b)) : Infinity;
+      };
+      const pixel = Math.min(...MARKS.map(pixelSize));
+      if (pixel === Infinity) continue;
+      const marks = MARKS.map(([i, j]) => homogeneousAt(view, x + i * half, y + j * half));
+      const middle = marks[4];
+      const [right, below] = [1, 3].map((step) => middle.map((_, c) => (marks[4 + step][c] - marks[4 - step][c]) / 2));
+      const rest = middle.map((_, c) => Math.max(...MARKS.map(([i, j], m) => Math.abs(marks[m][c] - middle[c] - i * right[c] - j * below[c]))));
+      cells.push({ middle, right, below, rest, pixel, box: { left: x - half, top: y - half, right: x + half, bottom: y + half } });
     }
   }
   return cells;
@@ -74,11 +78,14 @@ export class Stream {
     const found = [];
     for (const slot of this.slots) {
       const { frame, reach, halfWidth, size } = slot.window;
-      const [place, c, s] = [apply(inverse, centre(frame)), cos(k, reach), sin(k, reach)];
+      const [x, y, t] = apply(inverse, centre(frame));
+      const test = [x, y, k * t, -k * cos(k, reach)];
+      const spread = test.map(Math.abs);
       const box = { left: Infinity, top: Infinity, right: 0, bottom: 0 };
       let pixel = Infinity;
       for (const cell of this.cells) {
-        if (!this.field.normals && k * (cosine(k, place, cell.middle) - c * cell.c) + s * cell.s < 0) continue;
+        const most = dot4(test, cell.middle) + Math.abs(dot4(test, cell.right)) + Math.abs(dot4(test, cell.below)) + dot4(spread, cell.rest);
+        if (most < 0 && !this.field.normals) continue;
         for (const side of ["left", "top"]) box[side] = Math.min(box[side], cell.box[side]);
         for (const side of ["right", "bottom"]) box[side] = Math.max(box[side], cell.box[side]);
         pixel = Math.min(pixel, cell.pixel);

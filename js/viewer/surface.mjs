@@ -5,7 +5,7 @@ export const apply = (m, p) => [0, 3, 6].map((row) => m[row] * p[0] + m[row + 1]
 export const centre = (m) => [m[2], m[5], m[8]];
 export const cosine = (k, a, b) => k * (a[0] * b[0] + a[1] * b[1]) + a[2] * b[2];
 export const length = (k, c) => (k > 0 ? Math.acos(Math.max(-1, Math.min(1, c))) : Math.acosh(Math.max(1, c)));
-export const sin = (k, d) => (k > 0 ? Math.sin(d) : Math.sinh(d));
+const sin = (k, d) => (k > 0 ? Math.sin(d) : Math.sinh(d));
 export const cos = (k, d) => (k > 0 ? Math.cos(d) : Math.cosh(d));
 
 export function multiply(...frames) {

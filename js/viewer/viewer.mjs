@@ -32,7 +32,7 @@ export class Viewer {
     this.bar = element("div", "position:absolute;left:6px;top:6px;display:none;gap:4px", {}, this.menu,
       button("Home", () => this.move(HOME)), this.repairs,
       button("Full screen", () => (document.fullscreenElement ? document.exitFullscreen() : this.element.requestFullscreen())));
-    this.element = element("div", "position:relative;width:100%;height:100%;min-height:240px;background:#000;outline:none",
+    this.element = element("div", "position:relative;width:100%;height:100%;background:#000;outline:none",
       { className: "escher-viewer", tabIndex: 0 }, this.canvas, this.bar, this.status);
     this.listen();
     this.observer = new ResizeObserver(() => this.invalidate());
