@@ -13,7 +13,7 @@ from torch import Tensor
 
 from .layout import Cover, hann
 
-FLOOR = 1e-30  # a weight for the corners of windows, where Hann's is 0
+FLOOR = 1e-300  # a weight for the corners of windows, where Hann's is 0
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Lattice:
     def normalised(index: Tensor, weight: Tensor, cells: int) -> "Lattice":
         size = int(index.max()) + 1
         total = weight.new_zeros(size).index_add_(0, index.flatten(), weight.flatten())
-        return Lattice(index, weight / total[index], cells, size)
+        return Lattice(index, (weight / total[index]).float(), cells, size)
 
     def to(self, device: torch.device) -> "Lattice":
         return Lattice(self.index.to(device), self.weight.to(device), self.cells, self.size)
@@ -44,7 +44,8 @@ class Lattice:
 
 
 def window_weight(distance: Tensor, half_width: float, sharpness: float) -> Tensor:
-    return hann(distance, half_width) ** sharpness + FLOOR
+    """In float64, since a high power of Hann's tail is too small for float32."""
+    return hann(distance.double(), half_width) ** sharpness + FLOOR
 
 
 def surface_lattice(cover: Cover, cells: int, sharpness: float, poll: Callable[[], None]) -> Lattice:
@@ -102,4 +103,4 @@ def flat_lattice(count: int, side: int, cells: int) -> Lattice:
         0, 1
     )
     ramp = hann((torch.arange(cells) + 0.5 - cells / 2).abs(), cells / 2)
-    return Lattice.normalised(index, (ramp[:, None] * ramp + FLOOR).flatten().expand(len(index), -1), cells)
+    return Lattice.normalised(index, (ramp[:, None] * ramp).flatten().expand(len(index), -1), cells)

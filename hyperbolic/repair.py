@@ -13,15 +13,14 @@ from ..ops.canvas import Canvas
 from ..ops.noise import Noise, Purpose
 from ..ops.resample import smoothstep
 from .field import WEIGHT_CELLS, Field, Window, halvings, to_bytes
-from .junctions import THRESHOLD, junction_mask, plan_repairs, square_distance
+from .junctions import THRESHOLD, USABLE, junction_mask, plan_repairs, square_distance
 from .lattice import flat_lattice
 from .layout import SIZE_STEP, Cover
 from .projections import View, exponential
 from .render import bands, draw_band
 from .sampling import Painter
 
-RAMP = 0.5  # of a half-width: how far beyond its junctions a repair's freedom fades
-BORDER = 0.3  # likewise, towards the window's edge
+RAMP = 1.0  # of a half-width: how far beyond its junctions a repair's freedom fades
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,7 @@ class Repair:
         if not (self.in_sequence and mine.any()):
             return mine.float()
         away = torch.from_numpy(distance_transform_edt(~mine)).float() * (2 / WEIGHT_CELLS)
-        return torch.minimum(1 - away / RAMP, (1 - own) / BORDER).clamp(0, 1)
+        return torch.minimum(1 - away / RAMP, (1 - own) / (1 - USABLE)).clamp(0, 1)
 
     def waves(self) -> list[list[int]]:
         """Groups that do not touch, and so can be sampled together: the model and VAE swap once per group."""

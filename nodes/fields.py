@@ -61,9 +61,9 @@ class EscherFieldSampler(io.ComfyNode):
             *sockets.sampling(28, "Steps per window."),
             number(
                 "sharpness",
-                4,
+                16,
                 1,
-                8,
+                32,
                 1,
                 "How quickly one window hands over to the next. Low values blend widely, and blur.",
             ),
@@ -96,7 +96,7 @@ class EscherFieldRepair(io.ComfyNode):
             sockets.vae(),
             *sockets.conditioning(),
             *sockets.sampling(16, "The steps really taken in each repair window."),
-            number("strength", 0.45, 0, 1, 0.01, "How freely the junctions are repainted, like KSampler's denoise."),
+            number("strength", 0.35, 0, 1, 0.01, "How freely the junctions are repainted, like KSampler's denoise."),
             number(
                 "threshold",
                 THRESHOLD,

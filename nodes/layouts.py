@@ -99,7 +99,7 @@ class EscherSphereLayout(io.ComfyNode):
             _window_size(),
             number(
                 "trusted",
-                0.85,
+                0.75,
                 0.6,
                 1,
                 0.01,

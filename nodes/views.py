@@ -79,7 +79,7 @@ class EscherFieldRender(io.ComfyNode):
             io.Combo.Input(
                 "show",
                 options=["picture", "junctions"],
-                tooltip="junctions shows in white what Escher Field Repair repaints by default.",
+                tooltip="junctions shows in white where windows blend: the places that Escher Field Repair repaints most.",
             ),
             sockets.camera(
                 "The view from Escher Field Viewer. It replaces the camera, rotation and zoom here, and a projection of auto."
