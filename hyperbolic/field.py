@@ -9,10 +9,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from ..ops.resample import interpolate
+from ..ops.resample import halve, interpolate
 from .layout import Cover
 from .surface import Surface
 from .tiling import Tiling
@@ -29,7 +28,7 @@ def halvings(pixels: Tensor) -> tuple[Tensor, ...]:
     """(3, S, S) bytes and their halvings, kept so that distant windows cost little to draw."""
     levels = [pixels]
     for _ in range(LEVELS - 1):
-        levels.append(F.avg_pool2d(levels[-1].float(), 2).round_().byte())
+        levels.append(halve(levels[-1].float()).round_().byte())
     return tuple(levels)
 
 

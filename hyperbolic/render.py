@@ -7,20 +7,19 @@ are isometries, so a pixel's size on the surface is known from the projection al
 """
 
 import math
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
 import torch
 from torch import Tensor
 
 from ..ops.resample import TEXELS, Footprints, Pyramid, accumulate, chunk_size, interpolate
-from .field import LEVELS, WEIGHT_CELLS, Field, inside, window_position
+from .field import LEVELS, WEIGHT_CELLS, Field, Window, inside, window_position
 from .projections import View, edge_coverage, to_points
 from .surface import Surface
 
 TILE = 16
-BAND_PIXELS = 1 << 22
-STACK_TEXELS = 1 << 24
+BAND_PIXELS = 1 << 21
+STACK_TEXELS = 1 << 20
 STACK_WINDOWS = 64  # rows of a stack are addressed in float32, which limits its height
 
 
@@ -34,7 +33,7 @@ class Band:
         y = torch.arange(self.rows * TILE + 2, device=device) + (top - 0.5)
         self.homogeneous = view.homogeneous(*torch.meshgrid(x, y, indexing="xy"))  # with an apron of one pixel
         points = to_points(self.homogeneous)
-        self.points = self.tile(points[:, 1:-1, 1:-1])
+        self.points = self.tile(points[:, 1:-1, 1:-1]).transpose(0, 1).contiguous()
         across = surface.squared_step(points[:, 1:-1, :-2], points[:, 1:-1, 2:])
         down = surface.squared_step(points[:, :-2, 1:-1], points[:, 2:, 1:-1])
         self.sizes = self.tile((across + down)[None] / 8)[0]  # the mean square of each pixel's sides
@@ -82,36 +81,59 @@ def _pairs(field: Field, band: Band, tiles: Tensor, camera: Tensor) -> Tensor:
     return torch.cat(found, 1)
 
 
-class _Stack:
-    """Windows of one size, one below the other, as a single source for the resampler."""
+class _Stack(Pyramid):
+    """Windows of one size, one below the other. Only the halvings that are read are ever converted."""
 
-    def __init__(self, field: Field, members: list[int], level: int, camera: Tensor, device: torch.device) -> None:
-        windows = [field.windows[i] for i in members]
-        self.field, self.count, self.side = field, len(windows), windows[0].size >> level
-        self.pixels = Pyramid(torch.cat([w.levels[level] for w in windows], 1).to(device).float())
-        self.weights = torch.cat([w.weight for w in windows]).to(device)[None].float()
-        self.transforms = (field.surface.invert(field.frames[members]) @ camera).float().to(device)
-        self.half_widths = torch.tensor([w.half_width for w in windows], device=device)[:, None]
+    def __init__(self, windows: list[Window], device: torch.device) -> None:
+        self.windows, self.device, self.levels = windows, device, {}
 
-    def draw(self, band: Band, slot: Tensor, tile: Tensor, total: Tensor) -> None:
-        """Add the pairs' weighted colour, in bytes, and their weight to (4, tiles, TILE²) totals."""
-        (x, y, t), matrix = band.points[:, tile], self.transforms[slot].permute(2, 1, 0)[..., None]
-        local = (matrix[0] * x).addcmul_(matrix[1], y).addcmul_(matrix[2], t)
-        if self.field.tiling:
-            local = self.field.tiling.fold(local)
-        x, y = window_position(self.field.surface, local, self.half_widths[slot])
-        sizes = band.sizes[tile].mul_((self.side / 2 / self.half_widths[slot]).square()).flatten()
-        if self.field.tiling:
-            weight = torch.ones_like(x)
-        else:
-            row = y.clamp(0.5 / WEIGHT_CELLS, 1 - 0.5 / WEIGHT_CELLS).add_(slot[:, None]).div_(self.count)
-            weight = interpolate(self.weights, x, row)[0].mul_(inside(x, y))
-        centres = torch.stack([x, y.add_(slot[:, None])]).mul_(self.side).flatten(1)
-        # No footprint may spill far into the next window of the stack.
-        footprints = Footprints(centres, sizes.clamp_(max=self.side**2 / 4), None, (weight > 0).flatten())
-        taps = footprints.taps((self.count * self.side, self.side), footprints.rungs())
-        total[:3].index_add_(1, tile, accumulate(self.pixels, taps, len(sizes)).view(3, *weight.shape).mul_(weight))
-        total[3].index_add_(0, tile, weight)
+    def make(self, level: int) -> Tensor:
+        if level >= LEVELS:
+            return super().make(level)
+        return torch.cat([window.levels[level] for window in self.windows], 1).to(self.device).float()
+
+
+def _draw(field: Field, band: Band, camera: Tensor, window: Tensor, tile: Tensor, total: Tensor) -> None:
+    """Add some pairs' weighted colour, in bytes, and their weight to (4, tiles, TILE²) totals."""
+    device, (members, slot) = total.device, window.unique_consecutive(return_inverse=True)
+    windows = [field.windows[i] for i in members.tolist()]
+    count, side = len(windows), windows[0].size
+    matrices = (field.surface.invert(field.frames[members]) @ camera).float()[slot].to(device)
+    half_widths = torch.tensor([w.half_width for w in windows])[slot, None].to(device)
+    slot, tile = slot[:, None].to(device), tile.to(device)
+    local = torch.bmm(matrices, band.points.index_select(0, tile)).transpose(0, 1)
+    x, y = window_position(field.surface, field.tiling.fold(local) if field.tiling else local, half_widths)
+    if field.tiling:
+        weight = torch.ones_like(x)
+    else:
+        weights = torch.cat([w.weight for w in windows]).to(device)[None].float()
+        row = y.clamp(0.5 / WEIGHT_CELLS, 1 - 0.5 / WEIGHT_CELLS).add_(slot).div_(count)
+        weight = interpolate(weights, x, row)[0].mul_(inside(x, y))
+    # No footprint may spill far into the next window of the stack.
+    sizes = band.sizes.index_select(0, tile).mul_((side / 2 / half_widths).square()).clamp_(max=side**2 / 4)
+    centres = torch.stack([x, y.add_(slot)]).mul_(side).flatten(1)
+    footprints = Footprints(centres, sizes.flatten(), None, (weight > 0).flatten())
+    colour = weight.new_zeros(3, weight.numel())
+    accumulate(_Stack(windows, device), footprints.taps((count * side, side), footprints.rungs()), colour)
+    total[:3].index_add_(1, tile, colour.view(3, *weight.shape).mul_(weight))
+    total[3].index_add_(0, tile, weight)
+
+
+def _batches(field: Field, window: Tensor, finest: Tensor, most: int) -> Iterator[slice]:
+    """Runs of pairs whose windows share a stack, small enough at its finest level to stay in the cache."""
+    members, slot, counts = window.unique_consecutive(return_inverse=True, return_counts=True)
+    pixels = torch.full((len(members),), math.inf).scatter_reduce_(0, slot, finest, "amin")
+    start, end, stacked, size, side = 0, 0, 0, 0, 0.0
+    for i, count, pixel in zip(members.tolist(), counts.tolist(), pixels.tolist(), strict=True):
+        own = field.windows[i]
+        needed = min(own.size, 2 * TEXELS * 2 * own.half_width / max(pixel, 1e-9))
+        full = stacked == STACK_WINDOWS or (stacked + 1) * max(side, needed) ** 2 > STACK_TEXELS
+        if stacked and (full or own.size != size or end + count - start > most):
+            yield slice(start, end)
+            start, stacked, side = end, 0, 0.0
+        end, stacked, size, side = end + count, stacked + 1, own.size, max(side, needed)
+    if stacked:
+        yield slice(start, end)
 
 
 def draw_band(
@@ -123,19 +145,12 @@ def draw_band(
         edge = edge * math.cosh(field.radius) - torch.tensordot(camera[2].to(edge), band.homogeneous[:3], 1).abs_()
     coverage = edge_coverage(edge)
     window, tile = _pairs(field, band, band.tile(coverage[None])[0].amax(1).nonzero().flatten().cpu(), camera)
-    finest = torch.full((len(field.windows),), math.inf).scatter_reduce_(0, window, band.finest[tile], "amin").tolist()
-    groups = defaultdict(list)
-    for i in window.unique().tolist():
-        size = field.windows[i].size
-        texels = finest[i] * size / (2 * field.windows[i].half_width) / TEXELS
-        groups[size, min(int(math.log2(max(texels, 1))), LEVELS - 1)].append(i)
     total = coverage.new_zeros(4, *band.sizes.shape)
-    for (size, level), group in groups.items():
-        for members in torch.tensor(group).split(max(1, min(STACK_TEXELS // (size >> level) ** 2, STACK_WINDOWS))):
-            stack = _Stack(field, members.tolist(), level, camera, device)
-            for pairs in torch.isin(window, members).nonzero().flatten().split(chunk_size(device) // TILE**2):
-                poll()
-                stack.draw(band, torch.searchsorted(members, window[pairs]).to(device), tile[pairs].to(device), total)
+    most = chunk_size(device) // TILE**2
+    for batch in _batches(field, window, band.finest[tile], most):
+        for pairs in zip(window[batch].split(most), tile[batch].split(most), strict=True):
+            poll()
+            _draw(field, band, camera, *pairs, total)
     # Where no window was found, the faint mean colour is all there is.
     colour = total[:3].add_(field.mean_colour.to(device)[:, None, None], alpha=1e-6).div_((total[3] + 1e-6).mul_(255))
     return band.untile(colour.clamp_(0, 1)), band.untile(total[3])[0].gt(0).float() if whole else band.crop(coverage)

@@ -57,16 +57,28 @@ def _sample(texture: Tensor, grid: Tensor, mode: str) -> Tensor:
     return values.transpose(0, 1).reshape(len(texture), -1)[:, :count]
 
 
+def halve(picture: Tensor) -> Tensor:
+    """The means of 2 x 2 blocks; an odd side repeats its last line. Several times faster than avg_pool2d on a CPU."""
+    height, width = picture.shape[-2:]
+    if height % 2 or width % 2:
+        picture = F.pad(picture, (0, width % 2, 0, height % 2), "replicate")
+    rows = picture[..., ::2, :] + picture[..., 1::2, :]
+    return (rows[..., ::2] + rows[..., 1::2]).mul_(0.25)
+
+
 class Pyramid:
     """A (C, H, W) picture and its halvings, made as they are asked for."""
 
     def __init__(self, picture: Tensor) -> None:
-        self.levels = [picture]
+        self.levels = {0: picture}
 
     def __getitem__(self, level: int) -> Tensor:
-        while len(self.levels) <= level:
-            self.levels.append(F.avg_pool2d(self.levels[-1][None], 2, ceil_mode=True)[0])
+        if level not in self.levels:
+            self.levels[level] = self.make(level)
         return self.levels[level]
+
+    def make(self, level: int) -> Tensor:
+        return halve(self[level - 1])
 
 
 @dataclass
@@ -208,9 +220,8 @@ def plan(mapping: Map, source: tuple[int, int], size: tuple[int, int], device: t
                 yield taps
 
 
-def accumulate(source: Pyramid, taps: Iterable[Taps], count: int) -> Tensor:
-    """The (C, count) output of a plan."""
-    out = source[0].new_zeros(len(source[0]), count)
+def accumulate(source: Pyramid, taps: Iterable[Taps], out: Tensor) -> Tensor:
+    """Add what a plan reads to a (C, pixels) output."""
     for group in taps:
         out.scatter_add_(1, group.pixels.expand(len(out), -1), group.read(source))
     return out
@@ -229,5 +240,6 @@ def unpremultiply_(pictures: Tensor) -> Tensor:
 
 def resample(pictures: Tensor, taps: Iterable[Taps], size: tuple[int, int]) -> Tensor:
     """(B, C, H, W) pictures read through a plan, as (B, C, *size) in [0, 1]. A fourth channel is alpha."""
-    out = accumulate(Pyramid(premultiply(pictures).flatten(0, 1)), taps, size[0] * size[1])
+    planes = premultiply(pictures).flatten(0, 1)
+    out = accumulate(Pyramid(planes), taps, planes.new_zeros(len(planes), size[0] * size[1]))
     return unpremultiply_(out.view(*pictures.shape[:2], *size)).clamp_(0, 1)

@@ -46,4 +46,4 @@ def zoom_frames(
             replace(t, grid=t.grid + t.grid.new_tensor([2 * slide / (texture[t.level].shape[2] << t.level), 0]))
             for t in taps
         )
-        yield accumulate(texture, moved, size[0] * size[1]).clamp_(0, 1).view(-1, *size)
+        yield accumulate(texture, moved, strip.new_zeros(len(strip), size[0] * size[1])).clamp_(0, 1).view(-1, *size)
