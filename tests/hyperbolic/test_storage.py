@@ -1,0 +1,182 @@
+"""Field files."""
+
+import json
+import os
+import random
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import torch
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
+
+from escher.hyperbolic import storage
+from support.hosting import ROOT, node_class, run
+from support.pictures import painted_field, photo, psnr
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+def saved(field, prefix="field"):
+    return run("EscherSaveField", field=field, filename_prefix=prefix)["escher_saved"][0]
+
+
+def picture(field):
+    return run("EscherFieldRender", field=field, width=160, camera_x=0.3)[0]
+
+
+def load(path):
+    return storage.load_field(path, 2**34)
+
+
+@pytest.fixture(scope="module")
+def tiling():
+    return run("EscherTilingField", image=photo(size=(64, 64)), geometry=run("EscherTiling"))
+
+
+def test_saving_and_loading_changes_no_pixel(disc, tiling):
+    for field in (disc[1], tiling, painted_field(run("EscherSphereLayout", window_size=64)[0])):
+        listed = saved(field)
+        assert listed in node_class("EscherLoadField").INPUT_TYPES()["required"]["file"][1]["options"]
+        assert torch.equal(picture(run("EscherLoadField", file=listed)), picture(field))
+
+
+def test_a_loaded_field_repairs_as_the_original_did(disc, toy):
+    repaired = run("EscherFieldRepair", field=run("EscherLoadField", file=saved(disc[0])), **toy)
+    assert torch.equal(picture(repaired), picture(disc[1]))
+
+
+@pytest.mark.parametrize("kind", ["disc", "sphere", "tiling"])
+def test_version_1_files_still_open(kind):
+    from skimage.io import imread
+
+    assert (
+        psnr(
+            picture(load(FIXTURES / f"v1_{kind}.escher"))[0],
+            torch.from_numpy(imread(FIXTURES / f"v1_{kind}.png")) / 255,
+        )
+        > 40
+    )
+
+
+def test_nothing_is_overwritten(tiling, base):
+    (base / "output" / "same_00002.escher").write_text("someone's")
+    (base / "output" / "same_00003.escher.partial").write_text("being written")
+    assert [saved(tiling, "same") for _ in range(2)] == ["output/same_00001.escher", "output/same_00004.escher"]
+    assert (base / "output" / "same_00002.escher").read_text() == "someone's"
+
+
+@pytest.mark.parametrize("node", ["EscherSaveField", "EscherExportViewer"])
+def test_names_stay_inside_the_output_folder_and_stay_text(tiling, base, node, tmp_path):
+    def write(prefix):
+        return run(node, field=tiling, filename_prefix=prefix)["escher_saved"][0]
+
+    (base / "output" / node).symlink_to(tmp_path)
+    for prefix in ("../up", "a/../../up", "..\\up", str(tmp_path / "absolute"), f"{node}/linked", "nul\0", "x" * 300):
+        with pytest.raises(ValueError, match="filename_prefix"):
+            write(prefix)
+    assert not list(tmp_path.iterdir())
+    for prefix, kept in [
+        ("円の極限/é 'it' v1.2", "円の極限/é 'it' v1.2_"),
+        ('"</script>', "__/script__"),
+        ("", "field_"),
+        ("a..b", "a..b_"),
+    ]:
+        listed = write(prefix)
+        assert listed.startswith(f"output/{kept}")
+        assert (base / listed).is_file()
+
+
+@pytest.mark.parametrize(
+    "listed", ["output/../secret.escher", "temp/x.escher", "/secret.escher", "output/missing.escher"]
+)
+def test_loading_is_confined_too(tiling, base, listed):
+    (base / "secret.escher").write_bytes((base / saved(tiling)).read_bytes())
+    assert listed in node_class("EscherLoadField").validate_inputs(listed)
+    with pytest.raises(ValueError, match="outside|does not exist"):
+        run("EscherLoadField", file=listed)
+
+
+def test_bad_files_name_themselves_and_the_cause(tiling, tmp_path):
+    good = storage.save_field(tiling, tmp_path, "good")
+    (tmp_path / "cut.escher").write_bytes(good.read_bytes()[:-100])
+    (tmp_path / "text.escher").write_text("a shopping list")
+    (tmp_path / "empty.escher").touch()
+    torch.save({}, tmp_path / "pickle.escher")
+    save_file({"weight": torch.zeros(1)}, tmp_path / "lora.escher")
+    save_file(load_file(good), tmp_path / "future.escher", {storage.KEY: '{"version": 2}'})
+    causes = {
+        "cut": "cut short",
+        "text": "not a field",
+        "empty": "cut short",
+        "pickle": "not a field",
+        "lora": "not a field",
+        "future": "newer",
+    }
+    for name, cause in causes.items():
+        with pytest.raises(ValueError, match=f"'{name}.escher'.*{cause}"):
+            load(tmp_path / f"{name}.escher")
+    with pytest.raises(ValueError, match="good_00001.escher.*free memory"):
+        storage.load_field(good, 1000)
+
+
+@pytest.mark.parametrize("kind", ["disc", "sphere", "tiling"])
+def test_fuzzed_files_load_and_render_or_are_refused(kind, tmp_path):
+    source, dice, path = FIXTURES / f"v1_{kind}.escher", random.Random(0), tmp_path / "fuzzed.escher"
+    content = source.read_bytes()
+    with safe_open(source, "pt") as file:
+        header = json.loads(file.metadata()[storage.KEY])
+    odd = [None, True, -1, 0, 1, 1e-300, 1e308, 10**400, float("nan"), "1", "tile", [], {}, {"p": 4}]
+    refused = 0
+    for attempt in range(150):
+        if attempt % 2:
+            data = bytearray(content)
+            for _ in range(dice.randint(1, 3)):
+                # The header, and the frames and sizes right behind it.
+                data[dice.randrange(int.from_bytes(content[:8], "little") + 600)] = dice.choice(b"0129-\x00\x7f\xff")
+            path.write_bytes(data)
+        else:
+            changed, tensors = json.loads(json.dumps(header)), {key: v.clone() for key, v in load_file(source).items()}
+            target = dice.choice([changed, changed["tiling"] or changed, tensors])
+            key = dice.choice(sorted(target))
+            v = target[key]
+            target[key] = dice.choice(
+                [v[:0], v[:1], v.float(), v * 0, v * 9, v.flatten()[0]] if target is tensors else odd
+            )
+            save_file(tensors, path, {storage.KEY: json.dumps(changed)})
+        try:
+            field = load(path)
+        except ValueError as error:
+            assert "fuzzed.escher" in str(error)
+            refused += 1
+        else:
+            assert run("EscherFieldRender", field=field, width=32)[0].isfinite().all()
+    assert refused > 75
+
+
+SAVE_FOREVER = """
+import sys, types, pathlib, torch
+sys.modules["escher"] = types.ModuleType("escher")
+sys.modules["escher"].__path__ = [sys.argv[1]]
+from escher.hyperbolic import field, storage, tiling
+large = field.tiling_field(torch.rand(3, 4096, 4096), tiling.Tiling(4, 5))
+while True:
+    storage.save_field(large, pathlib.Path(sys.argv[2]), "killed")
+"""
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs SIGSTOP")
+def test_killing_a_save_leaves_no_broken_file(tmp_path):
+    with subprocess.Popen([sys.executable, "-c", SAVE_FOREVER, ROOT, tmp_path], cwd=tmp_path) as child:
+        while child.poll() is None:
+            if any(tmp_path.glob("*.escher")):
+                child.send_signal(signal.SIGSTOP)
+                os.waitpid(child.pid, os.WUNTRACED)
+                child.send_signal(signal.SIGKILL if any(tmp_path.glob("*.partial")) else signal.SIGCONT)
+            time.sleep(0.01)
+    assert any(tmp_path.glob("*.partial"))
+    assert {load(path).windows[0].size for path in tmp_path.glob("*.escher")} == {4096}

@@ -1,0 +1,130 @@
+"""The groups of {p,q} tilings, and their endless fields."""
+
+import math
+
+import pytest
+import torch
+from hypothesis import assume, given
+from hypothesis import strategies as st
+
+from escher.hyperbolic.flight import flight, glide
+from escher.hyperbolic.surface import PLANE, turn
+from escher.hyperbolic.tiling import SYMMETRIES, Tiling
+from support.hosting import run
+from support.pictures import centres, error, gradient, photo, psnr
+
+PRINTS = [(4, 5), (6, 4), (8, 3), (7, 3)]
+
+
+@st.composite
+def tilings(draw):
+    p, q, symmetry = draw(st.integers(3, 13)), draw(st.integers(3, 13)), draw(st.sampled_from(SYMMETRIES))
+    assume((p - 2) * (q - 2) > 4 and (symmetry != "tile" or any(q % d == 0 for d in range(2, p + 1))))
+    return Tiling(p, q, symmetry)
+
+
+def tiling_field(p=4, q=5, image=None, **settings):
+    return run(
+        "EscherTilingField",
+        image=photo() if image is None else image,
+        geometry=run("EscherTiling", p=p, q=q, **settings),
+    )
+
+
+def frame_of(field, camera, width=256):
+    from escher.hyperbolic.projections import View, poincare
+    from escher.hyperbolic.render import bands, render
+    from escher.ops.canvas import Canvas
+
+    screen = bands(PLANE, View(poincare, Canvas(width, width)), torch.device("cpu"))
+    return render(field, screen, camera, torch.empty(4, width, width), lambda: None)[None, :3].movedim(1, -1)
+
+
+@given(tilings(), st.lists(st.integers(0, 1000), min_size=1, max_size=4))
+def test_the_fold_is_invariant_under_the_group(tiling, word):
+    generators = list(tiling.edges[1])
+    if tiling.symmetry != "tile":
+        generators.append(turn(math.tau / tiling.p))
+    if tiling.symmetry == "mirror":
+        generators.append(torch.diag(torch.tensor([-1.0, 1, 1])).double())
+    points = moved = PLANE.exp(*torch.randn(2, 500, generator=torch.Generator().manual_seed(0), dtype=torch.float64))
+    for letter in word:
+        moved = generators[letter % len(generators)] @ moved
+    folded = tiling.fundamental(points)
+    assert ((tiling.fundamental(moved) - folded).abs().amax(0) < 1e-4).float().mean() > 0.99
+    assert (tiling.region[0] @ folded).max() < 1e-5
+
+
+@given(tilings())
+def test_a_glide_is_a_symmetry(tiling):
+    start, length = glide(tiling)
+    points = PLANE.grid(1, 16)
+    before, after = (tiling.fundamental(start @ PLANE.step(along, 0) @ points) for along in (0.01, 0.01 + length))
+    assert ((before - after).abs().amax(0) < 1e-4).float().mean() > 0.99
+
+
+@pytest.mark.parametrize(("p", "q"), PRINTS)
+def test_a_6000_px_disc_is_full_and_calm_at_its_rim(p, q, figure):
+    image, coverage = run("EscherFieldRender", field=tiling_field(p, q, 0.2 + 0.8 * photo()), width=6000)
+    radius = torch.hypot(*(v - 3000 for v in centres(6000, 6000)))
+    inside, rim = radius < 2999.3, (radius > 2998) & (radius < 2999.3)
+    assert coverage[0][inside].min() == 1
+    assert image[0].amin(-1)[inside].min() > 0.1
+    assert coverage[0][radius > 3000.8].max() == 0
+    # There a pixel spans about a whole tile, so anything but a steady colour is aliasing.
+    grain = float(image[0][rim].std(0).mean() / image[0][radius < 1500].std(0).mean())
+    figure(f"the rim varies {grain:.0%} as much as the middle")
+    assert grain < 0.5
+
+
+@pytest.mark.parametrize("symmetry", SYMMETRIES)
+def test_the_field_matches_the_exact_warp(symmetry, figure):
+    tiling = run("EscherTiling", p=6, q=4, symmetry=symmetry)
+    exact = run("EscherWarp", image=photo(), geometry=tiling, feather=0.02)[0]
+    score = psnr(run("EscherFieldRender", field=tiling_field(6, 4, symmetry=symmetry), width=512)[0], exact)
+    figure(f"{score:.1f} dB")
+    assert score > 30
+    for operators in (["project"], ["untwist", "twist"]):
+        image = exact
+        for operator in operators:
+            image = run("EscherWarp", image=image, geometry=tiling, operator=operator)[0]
+        assert error(image, exact) < 0.02
+
+
+def test_after_a_flight_of_100_the_picture_is_as_sharp(figure):
+    field = tiling_field()
+    period = glide(field.tiling)[1]
+    cameras = flight(field, "glide", 100, 997)
+    start, laps = frame_of(field, cameras[0]), round(100 / period)
+    stride = PLANE.step(laps * period / 997, 0)
+    assert psnr(frame_of(field, cameras[-1] @ stride), start) > 45
+    assert psnr(frame_of(field, cameras[500] @ stride), frame_of(field, cameras[501])) > 45
+    near, far = (
+        run("EscherFieldRender", field=field, width=512, camera_x=0.6 * d, camera_y=0.8 * d)[0] for d in (0, 100)
+    )
+    ratio = float(gradient(far).mean() / gradient(near).mean())
+    figure(f"sharpness at distance 100 is {ratio:.3f} of that at 0")
+    assert 0.95 < ratio < 1.05
+
+
+def test_a_camera_brought_home_sees_the_same():
+    field = tiling_field(6, 4, symmetry="tile")
+    assert (
+        psnr(
+            run("EscherFieldRender", field=field, width=256, camera_x=2.5, camera_y=-1)[0],
+            frame_of(field, PLANE.step(2.5, -1)),
+        )
+        > 45
+    )
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"p": 4, "q": 4}, r"flat or spherical.*\{4,5\}, \{5,4\}"),
+        ({"p": 4, "q": 5, "symmetry": "tile"}, r"divisor.*\{4,6\}"),
+    ],
+)
+def test_impossible_tilings_name_their_neighbours(settings, words):
+    with pytest.raises(ValueError, match=words):
+        run("EscherTiling", **settings)
