@@ -33,7 +33,7 @@ class Band:
         y = torch.arange(self.rows * TILE + 2, device=device) + (top - 0.5)
         self.homogeneous = view.homogeneous(*torch.meshgrid(x, y, indexing="xy"))  # with an apron of one pixel
         points = to_points(self.homogeneous)
-        self.points = self.tile(points[:, 1:-1, 1:-1]).transpose(0, 1).contiguous()
+        self.points = self.tile(points[:, 1:-1, 1:-1])
         across = surface.squared_step(points[:, 1:-1, :-2], points[:, 1:-1, 2:])
         down = surface.squared_step(points[:, :-2, 1:-1], points[:, 2:, 1:-1])
         self.sizes = self.tile((across + down)[None] / 8)[0]  # the mean square of each pixel's sides
@@ -101,7 +101,9 @@ def _draw(field: Field, band: Band, camera: Tensor, window: Tensor, tile: Tensor
     matrices = (field.surface.invert(field.frames[members]) @ camera).float()[slot].to(device)
     half_widths = torch.tensor([w.half_width for w in windows])[slot, None].to(device)
     slot, tile = slot[:, None].to(device), tile.to(device)
-    local = torch.bmm(matrices, band.points.index_select(0, tile)).transpose(0, 1)
+    # Not a matrix product, which a GPU may be set to round to ten bits.
+    (x, y, t), columns = band.points.index_select(1, tile), matrices.permute(2, 1, 0)[..., None]
+    local = (columns[0] * x).addcmul_(columns[1], y).addcmul_(columns[2], t)
     x, y = window_position(field.surface, field.tiling.fold(local) if field.tiling else local, half_widths)
     if field.tiling:
         weight = torch.ones_like(x)

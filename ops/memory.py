@@ -13,7 +13,8 @@ def halving(work: Callable[[int], T], size: int, smallest: int = 1) -> tuple[T, 
     while True:
         try:
             return work(size), size
-        except torch.OutOfMemoryError:
-            if size <= smallest:
+        except RuntimeError as error:
+            # Apple's GPU and CUDA's driver report it in words only.
+            if size <= smallest or not (isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)):
                 raise
         size = max(size // 2, smallest)

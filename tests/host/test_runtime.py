@@ -72,13 +72,14 @@ def test_the_model_is_loaded_once_per_wave_and_not_per_window(toy, monkeypatch):
     assert sum(loads) - 1 <= 9 < patches / 5
 
 
-def test_window_batches_halve_when_memory_runs_out(toy):
+@pytest.mark.parametrize("error", [torch.OutOfMemoryError(), RuntimeError("MPS backend out of memory")])
+def test_window_batches_halve_when_memory_runs_out(toy, error):
     sizes, model = [], toy["model"].clone()
 
     def limited(apply, arguments):
         sizes.append(len(arguments["input"]))
         if sizes[-1] > 2:
-            raise torch.OutOfMemoryError
+            raise error
         return apply(arguments["input"], arguments["timestep"], **arguments["c"])
 
     model.set_model_unet_function_wrapper(limited)

@@ -1,0 +1,86 @@
+"""Every job with its model and its warps on another device than the CPU."""
+
+import sys
+
+import comfy.model_management as management
+import pytest
+import torch
+
+from escher.nodes.host import pictures
+from support.devices import GPU, PretendGpu, on_gpu
+from support.hosting import run
+from support.models import empty, tiny_upscaler, toy_inputs
+from support.pictures import FAMILIES, centres, photo
+
+pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="the whole suite runs on the real GPU")
+
+
+@pytest.fixture(params=["cuda", "mac"])
+def gpu(request, monkeypatch):
+    """On a Mac the model is on the GPU and the warps are not."""
+    compute_device, warps_there = pictures.compute_device, request.param == "cuda"
+    for name, module in list(sys.modules.items()):
+        if name.startswith("escher.") and getattr(module, "compute_device", None) is compute_device:
+            monkeypatch.setattr(module, "compute_device", lambda: GPU if warps_there else torch.device("cpu"))
+    monkeypatch.setattr(management, "get_torch_device", lambda: GPU)
+    with PretendGpu() as mode:
+        yield mode
+    management.unload_all_models()
+    assert ("grid_sample", warps_there) in mode.calls
+
+
+def arrived(*images):
+    return all(not on_gpu(image) and image.isfinite().all() for image in images)
+
+
+def test_the_pretend_gpu_objects_to_mixing():
+    with PretendGpu(), pytest.raises(AssertionError, match="mixes devices"):
+        torch.ones(2).to(GPU).sin() + torch.ones(2)
+
+
+@pytest.mark.parametrize("node", [*FAMILIES, "EscherTiling", "EscherFrameFromMask"])
+def test_warps_and_zooms(gpu, node, tmp_path):
+    x, y = centres(48, 64)
+    mask = (torch.hypot(x - 30, y - 20) < 9).float()[None]
+    geometry = run(node, geometry=run("EscherConformal"), mask=mask) if node == "EscherFrameFromMask" else run(node)
+    image, upscaler = torch.cat([photo(size=(48, 64)), mask[..., None]], -1), tiny_upscaler(tmp_path, 2)
+    for operator, feather in (("twist", 0.04), ("droste", 0), ("project", 0)):
+        settings = {"operator": operator, "feather": feather, "upscale_model": upscaler}
+        assert arrived(*run("EscherWarp", image=image, geometry=geometry, mask=mask, **settings))
+    if node == "EscherConformal":
+        assert arrived(run("EscherZoomLoop", image=image, geometry=geometry, seconds=0.1).get_components().images)
+
+
+@pytest.mark.parametrize("node", ["EscherConformal", "EscherTiling"])
+@pytest.mark.parametrize("sampler", ["euler", "dpmpp_2m_sde"])
+def test_braids(gpu, node, sampler, tmp_path):
+    latent = empty(64) | {"noise_mask": torch.rand(1, 1, 64, 64).round()}
+    settings = {"schedule": run("EscherSchedule", time_travel=0.75), "upscale_model": tiny_upscaler(tmp_path)}
+    latent, stages = run(
+        "EscherKSampler",
+        **toy_inputs(),
+        latent_image=latent,
+        geometry=run(node),
+        steps=12,
+        sampler_name=sampler,
+        **settings,
+    )
+    assert arrived(latent["samples"], stages)
+
+
+@pytest.mark.parametrize("node", ["EscherDiscLayout", "EscherSphereLayout", "EscherTiling"])
+def test_fields(gpu, node):
+    if node == "EscherTiling":
+        field = run("EscherTilingField", image=photo(size=(64, 64)), geometry=run(node))
+    else:
+        inputs = toy_inputs() | {"steps": 2}
+        if node == "EscherSphereLayout":
+            inputs |= {"sky": inputs["negative"], "sampler_name": "euler_ancestral_cfg_pp"}
+        field = run("EscherFieldSampler", **inputs, layout=run(node, window_size=64)[0])
+        field = run("EscherFieldRepair", **inputs, field=field, window_scale=1.5)
+        assert ("scatter_add_", True) in gpu.calls
+    for show in ("picture", "junctions"):
+        assert arrived(*run("EscherFieldRender", field=field, width=48, camera_x=0.2, show=show))
+    assert arrived(run("EscherFieldFlight", field=field, width=32, seconds=0.1).get_components().images)
+    assert run("EscherSaveField", field=field)["escher_saved"]
+    assert run("EscherExportViewer", field=field)["escher_saved"]
