@@ -1,6 +1,5 @@
 """Every template, from the Templates browser to its saved result."""
 
-import contextlib
 import json
 
 import comfy.supported_models
@@ -62,9 +61,9 @@ def test_a_template_opens_converts_and_runs(app, server, name):
     accepted = server.request("/prompt", {"prompt": prompt})
     assert accepted["node_errors"] == {}
     # As it stands it is full size, and its model files are empty.
-    server.request("/interrupt", {})
-    with contextlib.suppress(RuntimeError):
-        server.wait(accepted["prompt_id"])
+    while not server.request(f"/history/{accepted['prompt_id']}"):
+        server.request("/interrupt", {})
+        page.wait_for_timeout(50)
     small = server.request("/prompt", {"prompt": with_stand_ins(prompt, family)})
     assert small["node_errors"] == {}
     outputs = server.wait(small["prompt_id"])

@@ -104,7 +104,7 @@ def test_the_viewer_travels_hands_over_its_camera_and_survives_reloading(page, s
     assert score >= 30
 
     page.get_by_role("button", name="Full screen").click()
-    page.wait_for_function("document.fullscreenElement?.className === 'escher-viewer'")
+    page.wait_for_function("document.fullscreenElement?.classList.contains('escher-viewer')")
     page.get_by_role("button", name="Full screen").click()
     page.wait_for_function("!document.fullscreenElement")
 
