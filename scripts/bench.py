@@ -1,0 +1,51 @@
+"""Time the pack beside its baselines, with peak memory. Name benchmarks to run only those; --list shows them.
+
+Each case runs in a fresh process, on the GPU if there is one. Peak memory is read on Linux only.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+
+from environment import ROOT, enter
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--list", action="store_true")
+    parser.add_argument("--case", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    enter("pytest", "gmic; sys_platform == 'linux'")
+    sys.path.insert(0, str(ROOT / "tests"))
+    from support.hosting import start
+
+    with tempfile.TemporaryDirectory() as base:
+        start(base)
+        from benchmarks import fields, spirals  # noqa: F401 (they register their cases)
+        from benchmarks.harness import BENCHMARKS, measure
+
+        if options.case:
+            print(json.dumps(measure(*json.loads(options.case))))
+            return
+    if options.list or set(options.names) - set(BENCHMARKS):
+        sys.exit("\n".join(f"{name}: {function.__doc__}" for name, (function, _) in BENCHMARKS.items()))
+    for name in options.names or BENCHMARKS:
+        function, sizes = BENCHMARKS[name]
+        print(f"\n{name}: {function.__doc__}", flush=True)
+        for size in sizes:
+            baseline = None
+            for variant in function(size):
+                case = [sys.executable, __file__, "--case", json.dumps([name, size, variant])]
+                seconds, memory, remark = json.loads(subprocess.check_output(case).splitlines()[-1])
+                baseline = baseline or seconds
+                print(
+                    f"  {size!s:>6}  {variant:<22}{seconds:9.3f} s {baseline / seconds:6.2f} x  {memory}  {remark}",
+                    flush=True,
+                )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,46 @@
+"""Timing for scripts/bench.py.
+
+A benchmark takes a size and returns its variants, baseline first. A variant sets up, and returns the work
+to time and, optionally, a remark to make on that work's result. Sizes are small, usual and ten times usual.
+"""
+
+import sys
+import time
+
+import torch
+
+from escher.nodes.host.pictures import compute_device
+from support.memory import high_water
+
+BENCHMARKS = {}
+DEVICE = compute_device()
+
+
+def benchmark(*sizes):
+    return lambda function: BENCHMARKS.setdefault(function.__name__, (function, sizes))[0]
+
+
+def measure(name, size, variant):
+    """The best time of up to five runs in ten seconds, the peak memory, and the remark."""
+    with torch.inference_mode():
+        work, *remark = BENCHMARKS[name][0](size)[variant]()
+        times = []
+        while len(times) < 5 and sum(times) < 10:
+            result = None
+            started = time.perf_counter()
+            result = work()
+            if DEVICE.type == "cuda":
+                torch.cuda.synchronize()
+            times.append(time.perf_counter() - started)
+        memory = f"{high_water() / 1e9:5.2f} GB" if sys.platform == "linux" else ""
+        if DEVICE.type == "cuda":
+            memory += f" + {torch.cuda.max_memory_allocated() / 1e9:.2f} GB on the GPU"
+        return min(times), memory, remark[0](result) if remark else ""
+
+
+def idle():
+    pass
+
+
+def video_size(height):
+    return height, height * 16 // 9 // 2 * 2
