@@ -1,9 +1,9 @@
 """The one pixel sampler: each output pixel is the mean of the source over that pixel's square.
 
 A map is evaluated once per pixel, and its differences between neighbours give each pixel's
-footprint in the source. Magnified pixels take one bicubic tap. Shrunken ones take four bilinear
-taps from a pyramid, spread so that their variance is the square's. Pixels on a seam or near a
-singularity, where the map is not linear, evaluate it again at many points.
+footprint in the source. Magnified pixels take one bicubic tap. Shrunken ones take four or eight
+bilinear taps from a pyramid, spread so that their variance is the square's. Pixels on a seam or
+near a singularity, where the map is not linear, evaluate it again at many points.
 """
 
 import math
@@ -17,9 +17,15 @@ import torch.nn.functional as F
 from torch import Tensor
 
 MAGNIFIED = 1.2  # the footprint, in source pixels, up to which one bicubic tap is enough
-TEXELS = 1.75  # a smooth footprint spans 1 to 2 times this many texels of its level
-LATTICES = ((1, 0), (13, 8), (55, 34), (144, 89))  # points and stride by grade; Fibonacci lattices are even every way
-RUNGS = 16  # per grade: 0 is a bicubic tap, and the others are 1 + the pyramid level
+TEXELS = 2.0  # a smooth footprint spans 1 to 2 times this many texels of its level
+LATTICES = ((1, 0), (34, 21), (144, 89))  # points and stride by grade; Fibonacci lattices are even every way
+ROUGH_TEXELS = 13  # in a rough footprint of grade 1: few enough that its points leave no texel out
+RUNGS = 32  # per grade: 0 is a bicubic tap, and then each pyramid level has one for each of PATTERNS
+# Taps of unit variance. Four would alias once they are nearly two texels apart, so wider footprints take eight.
+PATTERNS = (
+    torch.tensor([[-1.0, 1, -1, 1], [-1, -1, 1, 1]]),
+    torch.tensor([[-7, -5, -3, -1, 1, 3, 5, 7], [-1, 5, -5, 3, -7, 1, 7, -3]]) / 21**0.5,
+)
 
 
 class Read(NamedTuple):
@@ -114,17 +120,18 @@ class Footprints:
     axes: tuple[Tensor, Tensor] | None = None  # the (2, N) sides; None for upright squares
 
     def rungs(self, texel: Tensor | None = None) -> Tensor:
-        """0 for one bicubic tap, else 1 + the pyramid level whose texels have about this area."""
+        """0 for one bicubic tap, else 1 + log2 of the area that a texel should have."""
         texel = self.size / TEXELS**2 if texel is None else texel
-        return texel.clamp_(1, 4 ** (RUNGS - 2)).log2_().mul_(0.5).add_(1).mul_(self.size > MAGNIFIED**2).to(torch.int8)
+        return texel.clamp_(1, 2 ** (RUNGS - 2)).log2_().add_(1).mul_(self.size > MAGNIFIED**2).to(torch.int8)
 
     def points(self, pixels: Tensor, rung: int) -> Read:
-        """One tap, or four whose spread, with the level's own blur, has the variance of the pixel."""
-        centre, blur = _columns(self.centre, pixels)[:, None], 4**rung / 16 - 1 / 12
+        """One tap, or several whose spread, with the level's own blur, has the variance of the pixel."""
+        level, pattern = divmod(rung - 1, 2)
+        centre, blur = _columns(self.centre, pixels)[:, None], 4**level / 4 - 1 / 12
         weight = None if self.weight is None else self.weight.gather(0, pixels)[None]
         if not rung:
             return Read(centre[0], centre[1], weight)
-        signs = centre.new_tensor([[-1, 1, -1, 1], [-1, -1, 1, 1]])[..., None]
+        signs = PATTERNS[pattern].to(centre)[..., None]
         if self.axes is None:
             x, y = torch.addcmul(centre, signs, self.size.gather(0, pixels).div_(12).sub_(blur).clamp_(min=0).sqrt_())
             return Read(x, y, weight)
@@ -140,7 +147,7 @@ class Footprints:
             rungs = rungs.masked_fill(~self.used, -1)
         for code in torch.bincount(rungs + 1)[1:].nonzero().flatten().tolist():
             grade, rung = divmod(code, RUNGS)
-            level, mode = max(rung - 1, 0), "bilinear" if rung else "bicubic"
+            level, mode = max(rung - 1, 0) // 2, "bilinear" if rung else "bicubic"
             height, width = (math.ceil(n / 2**level) * 2**level for n in source)
             for pixels in (rungs == code).nonzero().flatten().split(chunk_size(rungs.device) // LATTICES[grade][0]):
                 x, y, weight = scatter(pixels, grade) if grade and scatter else self.points(pixels, rung)
@@ -162,7 +169,7 @@ def _columns(v: Tensor, pixels: Tensor) -> Tensor:
 def _measure(read: Read, side: int) -> tuple[Footprints, Tensor, Tensor]:
     """Footprints from a read with an apron of one pixel, their areas, and their grades of roughness.
 
-    Grade 1 is a seam or a bend, 2 a long thin footprint, and 3 one that crosses much of the source's `side`.
+    Grade 1 is a seam, a bend or a long thin footprint, and 2 a rough one that crosses much of the source's `side`.
     """
     centre, left, right, up, down = _neighbours(torch.stack([read.x, read.y]))
     dx, dy = (right - left).mul_(0.5).flatten(1), (down - up).mul_(0.5).flatten(1)
@@ -179,7 +186,7 @@ def _measure(read: Read, side: int) -> tuple[Footprints, Tensor, Tensor]:
         around = left + right + up + down
         weight, used = own.flatten(), (around + own > 0).flatten()
         rough |= (around.sub_(own, alpha=4).abs_() > 0.4).flatten()
-    grades = rough.to(torch.int8).add_(stretch > 4).masked_fill_(rough & (size > (side / 16) ** 2), 3)
+    grades = rough.to(torch.int8).masked_fill_(rough & (size > (side / 16) ** 2), 2)
     footprints = Footprints(centre.flatten(1), size, weight, used, (dx, dy))
     return footprints, torch.minimum(size, area), grades if used is None else grades * used
 
@@ -213,7 +220,7 @@ def plan(mapping: Map, source: tuple[int, int], size: tuple[int, int], device: t
         grades = reduce(torch.maximum, (grades for _, _, grades in measured))
         for layer, (footprints, area, _) in enumerate(measured):
             # Rough pixels share their area among many taps, and so can afford a finer level.
-            texel = torch.where(grades > 0, area / (grades * grades * LATTICES[1][0]), footprints.size / TEXELS**2)
+            texel = torch.where(grades > 0, area / (grades * grades * ROUGH_TEXELS), footprints.size / TEXELS**2)
             rungs = footprints.rungs(texel).add_(grades, alpha=RUNGS)
             for taps in footprints.taps(source, rungs, partial(_scatter, mapping, layer, top, width)):
                 taps.pixels = taps.pixels + top * width
