@@ -7,7 +7,7 @@ import torch
 from comfy_api.latest import io
 
 from ..hyperbolic.field import Field
-from ..hyperbolic.flight import PATHS, Camera, camera_at, flight
+from ..hyperbolic.flight import PATHS, Camera, camera_at, flight_frames
 from ..hyperbolic.junctions import THRESHOLD, junction_field
 from ..hyperbolic.projections import CUBE_FACES, PROJECTIONS, View, resolve, sphere_camera
 from ..hyperbolic.render import bands, render
@@ -170,9 +170,7 @@ class EscherFieldFlight(io.ComfyNode):
         height: int,
     ) -> io.NodeOutput:
         name = resolve(field.surface, projection)
-        size, cameras = even(_size(name, width, height)), flight(field, path, distance, frame_count(seconds, fps))
-        screen = list(
-            bands(field.surface, View(PROJECTIONS[field.surface][name], Canvas(*size), zoom), compute_device())
-        )
-        frames = (render(field, screen, camera, torch.empty(4, *size), poll)[:3] for camera in cameras)
-        return io.NodeOutput(encode_video(frames, len(cameras), size, fps))
+        size, count = even(_size(name, width, height)), frame_count(seconds, fps)
+        view = View(PROJECTIONS[field.surface][name], Canvas(*size), zoom)
+        frames = flight_frames(field, view, path, distance, count, compute_device(), poll)
+        return io.NodeOutput(encode_video(frames, count, size, fps))

@@ -68,8 +68,12 @@ def halve(picture: Tensor) -> Tensor:
     height, width = picture.shape[-2:]
     if height % 2 or width % 2:
         picture = F.pad(picture, (0, width % 2, 0, height % 2), "replicate")
-    rows = picture[..., ::2, :] + picture[..., 1::2, :]
-    return (rows[..., ::2] + rows[..., 1::2]).mul_(0.25)
+    out = picture.new_empty(*picture.shape[:-2], picture.shape[-2] // 2, picture.shape[-1] // 2)
+    step = max(1, chunk_size(picture.device) // width)
+    for block, halved in zip(picture.split(2 * step, -2), out.split(step, -2), strict=True):
+        rows = block[..., ::2, :] + block[..., 1::2, :]
+        torch.add(rows[..., ::2], rows[..., 1::2], out=halved).mul_(0.25)
+    return out
 
 
 class Pyramid:

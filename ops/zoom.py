@@ -1,49 +1,58 @@
-"""An endless zoom: the picture is unrolled once, and every frame slides the same taps along that strip."""
+"""Loops that slide along a strip. The strip is drawn once, and every frame moves the same taps along it."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .geometry import Size, warp
-from .resample import Pyramid, Read, accumulate, plan
+from .geometry import Size, warp, watched
+from .resample import Map, Pyramid, Read, accumulate, plan
 from .spiral import Spiral
 
 MOST_TEXELS = 24_000_000
-WRAP = 64  # texels repeated around the strip, and the multiple of its sides, so that its halvings tile too
+WRAP = 64  # texels repeated around a strip, and the multiple of its sides, so that its halvings tile too
 
 
-def strip_size(spiral: Spiral, source: Size, unit: float) -> Size:
-    """A strip with square texels that loses nothing of a picture shown at `unit` pixels per plane unit."""
-    per_radian = spiral.inverse(spiral.canvas(source)).magnification * unit
-    per_radian = min(per_radian, math.sqrt(MOST_TEXELS / (math.tau * spiral.period.real)))
-    around, along = (math.ceil(per_radian * span / WRAP) * WRAP for span in (math.tau, spiral.period.real))
-    return around, along
+def strip_size(per_unit: float, across: float, along: float) -> Size:
+    """A strip with about `per_unit` square texels to the unit of length, as far as MOST_TEXELS allows."""
+    per_unit = min(per_unit, math.sqrt(MOST_TEXELS / (across * along)))
+    return math.ceil(per_unit * across / WRAP) * WRAP, math.ceil(per_unit * along / WRAP) * WRAP
+
+
+def slide(strip: Tensor, place: Map, size: Size, phases: Iterable[float], poll: Callable[[], None]) -> Iterator[Tensor]:
+    """(C, *size) frames of a (C, H, W) strip that repeats along x. `place` gives x in periods and y in texels."""
+    along = strip.shape[2]
+    strip = torch.cat([strip[..., -WRAP:], strip, strip, strip[..., :WRAP]], 2)
+    texture = Pyramid(strip)
+
+    def mapping(x: Tensor, y: Tensor) -> list[Read]:
+        return [read._replace(x=(read.x - read.x.floor()) * along + WRAP) for read in place(x, y)]
+
+    taps = list(watched(plan(mapping, (strip.shape[1], strip.shape[2]), size, strip.device), poll))
+    for phase in phases:
+        poll()
+        shift = 2 * (phase % 1) * along
+        moved = (
+            replace(t, grid=t.grid + t.grid.new_tensor([shift / (texture[t.level].shape[2] << t.level), 0]))
+            for t in taps
+        )
+        yield accumulate(texture, moved, strip.new_zeros(len(strip), size[0] * size[1])).clamp_(0, 1).view(-1, *size)
 
 
 def zoom_frames(
     picture: Tensor, spiral: Spiral, size: Size, count: int, inward: bool, feather: float, poll: Callable[[], None]
 ) -> Iterator[Tensor]:
-    """`count` (C, *size) frames of a (C, H, W) twisted picture, one period in all."""
-    source = (picture.shape[1], picture.shape[2])
-    given, out = spiral.canvas(source), spiral.canvas(size)
-    around, along = strip_size(spiral, source, min(1.25 * given.unit, out.unit))
-    strip = warp(picture[None], spiral, "unroll", (around, along), feather, poll)
-    strip = F.pad(strip.repeat(1, 1, 1, 2), (WRAP,) * 4, mode="circular")[0]
-    texture = Pyramid(strip)
+    """`count` (C, *size) frames of an endless zoom into a (C, H, W) twisted picture, one period in all."""
+    given, out = spiral.canvas((picture.shape[1], picture.shape[2])), spiral.canvas(size)
+    detail = spiral.inverse(given).magnification * min(1.25 * given.unit, out.unit)
+    around, along = strip_size(detail, math.tau, spiral.period.real)
+    strip = F.pad(warp(picture[None], spiral, "unroll", (around, along), feather, poll), (0, 0, WRAP, WRAP), "circular")
 
-    def mapping(x: Tensor, y: Tensor) -> list[Read]:
+    def place(x: Tensor, y: Tensor) -> list[Read]:
         a, b = spiral.to_torus(*spiral.q(*out.to_plane(x, y), given))
-        return [Read((a - a.floor()) * along + WRAP, (b - b.floor()) * around + WRAP)]
+        return [Read(a, (b - b.floor()) * around + WRAP)]
 
-    taps = list(plan(mapping, (strip.shape[1], strip.shape[2]), size, picture.device))
-    for frame in range(count):
-        poll()
-        slide = (-frame if inward else frame) % count / count * along
-        moved = (
-            replace(t, grid=t.grid + t.grid.new_tensor([2 * slide / (texture[t.level].shape[2] << t.level), 0]))
-            for t in taps
-        )
-        yield accumulate(texture, moved, strip.new_zeros(len(strip), size[0] * size[1])).clamp_(0, 1).view(-1, *size)
+    return slide(strip[0], place, size, ((-frame if inward else frame) / count for frame in range(count)), poll)

@@ -10,11 +10,10 @@ import torch
 
 from benchmarks.harness import DEVICE, benchmark, idle, video_size
 from escher.hyperbolic.field import Field, Window, halvings, to_bytes
-from escher.hyperbolic.flight import flight
+from escher.hyperbolic.flight import flight_frames
 from escher.hyperbolic.lattice import surface_lattice
 from escher.hyperbolic.layout import Cover
-from escher.hyperbolic.projections import View, poincare
-from escher.hyperbolic.render import bands, render
+from escher.hyperbolic.projections import PROJECTIONS, View, resolve
 from escher.hyperbolic.rings import plan_rings
 from escher.hyperbolic.sampling import shares
 from escher.ops.canvas import Canvas
@@ -32,8 +31,7 @@ def _cover(count):
     return layout, Cover(layout.surface, layout.cover.frames[:count], layout.half_width)
 
 
-def _field(count):
-    layout, cover = _cover(count)
+def _filled(layout, cover):
     levels = halvings(to_bytes(photo(size=(1024, 1024))[0].movedim(-1, 0).contiguous()))
     windows = [
         Window(frame, cover.half_width, tuple(level.clone() for level in levels), to_bytes(shares(cover, i, 16)))
@@ -42,31 +40,46 @@ def _field(count):
     return Field(layout.surface, layout.radius, tuple(windows))
 
 
+def _field(count):
+    return _filled(*_cover(count))
+
+
 def _flight(height, make_field):
-    size = video_size(height)
+    size, count = video_size(height), 60
 
     def variant(kept):
         field = make_field()
         if not kept:
             return (partial(run, "EscherFieldRender", field=field, width=size[1], height=size[0], camera_x=0.5),)
-        screen = list(bands(field.surface, View(poincare, Canvas(*size)), DEVICE))
-        return (lambda: render(field, screen, flight(field, "circle", 0.5, 1)[0], torch.empty(4, *size), idle),)
+        view = View(PROJECTIONS[field.surface][resolve(field.surface, "auto")], Canvas(*size))
+        started = time.perf_counter()
+        frames = flight_frames(field, view, "auto", 0.5, count, DEVICE, idle)
+        next(frames)
+        first = time.perf_counter() - started
+        return partial(next, frames), lambda _: f"{first:.2f} s to the first frame"
 
     return {"from scratch": partial(variant, False), "in a flight": partial(variant, True)}
 
 
 @benchmark(360, 1080, 2160)
 def disc_flight(height):
-    """one frame of a flight through 50 windows, before encoding"""
+    """one frame of a circle through 50 windows, before encoding"""
     return _flight(height, partial(_field, 50))
 
 
 @benchmark(360, 1080, 2160)
 def tiling_flight(height):
-    """one frame of a flight through a tiling, before encoding"""
+    """one frame of a glide through a tiling, before encoding"""
     return _flight(
-        height, lambda: run("EscherTilingField", image=photo(size=(1024, 1024)), geometry=run("EscherTiling"))
+        height, partial(run, "EscherTilingField", image=photo(size=(1024, 1024)), geometry=run("EscherTiling"))
     )
+
+
+@benchmark(360, 1080, 2160)
+def sphere_flight(height):
+    """one frame of a turn in the default sphere, before encoding"""
+    layout = run("EscherSphereLayout")[0]
+    return _flight(height, partial(_filled, layout, layout.cover))
 
 
 @benchmark(512, 2048, 6400)

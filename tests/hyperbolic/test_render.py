@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from escher.hyperbolic import render
-from escher.hyperbolic.flight import camera_at, flight
+from escher.hyperbolic.flight import camera_at, cameras, flight_frames
 from escher.hyperbolic.projections import PROJECTIONS, View
 from escher.hyperbolic.surface import PLANE
 from escher.ops.canvas import Canvas
@@ -90,14 +90,21 @@ def test_the_junction_mask_is_between_windows():
 
 
 @pytest.mark.parametrize(
-    ("field", "path"), [(DISC, "auto"), (DISC, "there_and_back"), (DISC, "spin"), (BALL, "auto"), (BALL, "circle")]
+    ("field", "path"), [(DISC, "auto"), (DISC, "there_and_back"), (DISC, "spin"), (BALL, "circle")]
 )
 def test_flights_close_without_a_jump(field, path):
-    cameras = torch.stack(flight(field, path, 0.5, 60))
-    steps = (field.surface.invert(cameras.roll(1, 0)) @ cameras - torch.eye(3)).flatten(1).norm(dim=1)
+    stops = torch.stack(cameras(field, path, 0.5, 60))
+    steps = (field.surface.invert(stops.roll(1, 0)) @ stops - torch.eye(3)).flatten(1).norm(dim=1)
     assert 0 < steps[0] <= steps[1:].max() * (1 + 1e-6) < 0.3
     video = run("EscherFieldFlight", field=field, path=path, seconds=0.5, fps=8, width=129, height=97)
     assert video.get_components().images.shape == (4, 98, 130, 3)
+
+
+@pytest.mark.parametrize("name", ["equirectangular", "perspective", "little_planet"])
+def test_a_glide_turns_once_around_the_sphere(name):
+    screen = View(PROJECTIONS[BALL.surface][name], Canvas(160, 320))
+    for index, frame in enumerate(flight_frames(BALL, screen, "auto", 0, 5, torch.device("cpu"), lambda: None)):
+        assert psnr(frame.movedim(0, -1), view(BALL, projection=name, height=160, camera_x=0.8 * index)[0][0]) > 45
 
 
 def test_views_that_cannot_be_are_refused():

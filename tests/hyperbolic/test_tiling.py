@@ -7,12 +7,16 @@ import torch
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from escher.hyperbolic.flight import flight, glide
+from escher.hyperbolic.flight import flight_frames, glide
+from escher.hyperbolic.projections import PROJECTIONS, View, poincare
+from escher.hyperbolic.render import bands, render
 from escher.hyperbolic.surface import PLANE, turn
 from escher.hyperbolic.tiling import SYMMETRIES, Tiling
+from escher.ops.canvas import Canvas
 from support.hosting import run
 from support.pictures import centres, error, gradient, photo, psnr
 
+CPU, DISC = torch.device("cpu"), View(poincare, Canvas(256, 256))
 PRINTS = [(4, 5), (6, 4), (8, 3), (7, 3)]
 
 
@@ -31,13 +35,13 @@ def tiling_field(p=4, q=5, image=None, **settings):
     )
 
 
-def frame_of(field, camera, width=256):
-    from escher.hyperbolic.projections import View, poincare
-    from escher.hyperbolic.render import bands, render
-    from escher.ops.canvas import Canvas
+def frame_of(field, camera, view=DISC):
+    out = torch.empty(4, view.canvas.height, view.canvas.width)
+    return render(field, bands(PLANE, view, CPU), camera, out, lambda: None)[None, :3].movedim(1, -1)
 
-    screen = bands(PLANE, View(poincare, Canvas(width, width)), torch.device("cpu"))
-    return render(field, screen, camera, torch.empty(4, width, width), lambda: None)[None, :3].movedim(1, -1)
+
+def glided(field, distance, count, view=DISC):
+    return torch.stack(list(flight_frames(field, view, "glide", distance, count, CPU, lambda: None))).movedim(1, -1)
 
 
 @given(tilings(), st.lists(st.integers(0, 1000), min_size=1, max_size=4))
@@ -91,14 +95,22 @@ def test_the_field_matches_the_exact_warp(symmetry, figure):
         assert error(image, exact) < 0.02
 
 
+@pytest.mark.parametrize("name", PROJECTIONS[PLANE])
+def test_a_glide_shows_what_its_cameras_see_and_closes(name, figure):
+    field, view = tiling_field(), View(PROJECTIONS[PLANE][name], Canvas(216, 384))
+    (start, period), frames = glide(field.tiling), glided(field, 0, 24, view)
+    scores = [psnr(frames[i], frame_of(field, start @ PLANE.step(period * i / 24, 0), view)[0]) for i in (0, 5, 23)]
+    figure(f"{min(scores):.1f} dB")
+    assert min(scores) > 30
+    steps = (frames - frames.roll(1, 0)).abs().mean((1, 2, 3))
+    assert steps[0] <= steps[1:].max()
+
+
 def test_after_a_flight_of_100_the_picture_is_as_sharp(figure):
     field = tiling_field()
-    period = glide(field.tiling)[1]
-    cameras = flight(field, "glide", 100, 997)
-    start, laps = frame_of(field, cameras[0]), round(100 / period)
-    stride = PLANE.step(laps * period / 997, 0)
-    assert psnr(frame_of(field, cameras[-1] @ stride), start) > 45
-    assert psnr(frame_of(field, cameras[500] @ stride), frame_of(field, cameras[501])) > 45
+    laps = round(100 / glide(field.tiling)[1])
+    frames = glided(field, 100, 2 * laps)
+    assert psnr(frames[-2], frames[0]) > 60 > 20 > psnr(frames[-1], frames[0])
     near, far = (
         run("EscherFieldRender", field=field, width=512, camera_x=0.6 * d, camera_y=0.8 * d)[0] for d in (0, 100)
     )
