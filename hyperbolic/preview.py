@@ -21,7 +21,7 @@ def summary(layout: Layout) -> list[str]:
     lines = [
         f"{layout.count:,} windows (no cover has under {layout.fewest:,})",
         f"{layout.count * STEPS:,} model evaluations at {STEPS} steps",
-        f"{layout.memory / 1e9:,.2f} GB of memory; repair adds about as much of both",
+        f"{layout.memory / 1e9:,.2f} GB of memory; repair adds about half to both",
     ]
     if layout.count > MOST_WINDOWS:
         return [*lines, f"Too large to sample: the limit is {MOST_WINDOWS:,} windows"]
