@@ -12,12 +12,13 @@ from collections.abc import Callable, Iterable, Iterator
 import torch
 from torch import Tensor
 
-from ..ops.resample import TEXELS, Footprints, Pyramid, accumulate, chunk_size, interpolate
+from ..ops.resample import Footprints, Pyramid, accumulate, chunk_size, interpolate
 from .field import LEVELS, WEIGHT_CELLS, Field, Window, inside, window_position
 from .projections import View, edge_coverage, to_points
 from .surface import Surface
 
 TILE = 16
+TEXELS = 1.5  # as in the resampler, but few enough that four taps never alias
 BAND_PIXELS = 1 << 21
 STACK_TEXELS = 1 << 20
 STACK_WINDOWS = 64  # rows of a stack are addressed in float32, which limits its height
@@ -116,7 +117,8 @@ def _draw(field: Field, band: Band, camera: Tensor, window: Tensor, tile: Tensor
     centres = torch.stack([x, y.add_(slot)]).mul_(side).flatten(1)
     footprints = Footprints(centres, sizes.flatten(), None, (weight > 0).flatten())
     colour = weight.new_zeros(3, weight.numel())
-    accumulate(_Stack(windows, device), footprints.taps((count * side, side), footprints.rungs()), colour)
+    rungs = footprints.rungs(footprints.size / TEXELS**2, eight=False)
+    accumulate(_Stack(windows, device), footprints.taps((count * side, side), rungs), colour)
     total[:3].index_add_(1, tile, colour.view(3, *weight.shape).mul_(weight))
     total[3].index_add_(0, tile, weight)
 

@@ -123,10 +123,10 @@ class Footprints:
     used: Tensor | None  # pixels that take anything from this read
     axes: tuple[Tensor, Tensor] | None = None  # the (2, N) sides; None for upright squares
 
-    def rungs(self, texel: Tensor | None = None) -> Tensor:
-        """0 for one bicubic tap, else 1 + log2 of the area that a texel should have."""
-        texel = self.size / TEXELS**2 if texel is None else texel
-        return texel.clamp_(1, 2 ** (RUNGS - 2)).log2_().add_(1).mul_(self.size > MAGNIFIED**2).to(torch.int8)
+    def rungs(self, texel: Tensor, eight: Tensor | bool) -> Tensor:
+        """0 for one bicubic tap, else 1 + log2 of the area that a texel should have; odd unless `eight` allows."""
+        rungs = texel.clamp_(1, 2 ** (RUNGS - 2)).log2_().to(torch.int8)
+        return (rungs & 0b11110).add_(rungs & eight).add_(1).mul_(self.size > MAGNIFIED**2)
 
     def points(self, pixels: Tensor, rung: int) -> Read:
         """One tap, or several whose spread, with the level's own blur, has the variance of the pixel."""
@@ -225,7 +225,7 @@ def plan(mapping: Map, source: tuple[int, int], size: tuple[int, int], device: t
         for layer, (footprints, area, _) in enumerate(measured):
             # Rough pixels share their area among many taps, and so can afford a finer level.
             texel = torch.where(grades > 0, area / (grades * grades * ROUGH_TEXELS), footprints.size / TEXELS**2)
-            rungs = footprints.rungs(texel).add_(grades, alpha=RUNGS)
+            rungs = footprints.rungs(texel, grades == 0).add_(grades, alpha=RUNGS)
             for taps in footprints.taps(source, rungs, partial(_scatter, mapping, layer, top, width)):
                 taps.pixels = taps.pixels + top * width
                 yield taps

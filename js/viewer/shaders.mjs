@@ -58,7 +58,7 @@ void main() {
   vec2 step = vec2(.5, 0.);
   float size = (squaredStep(point(-step), point(step)) + squaredStep(point(-step.yx), point(step.yx))) / 2.;
   size = min(size / (4. * halfWidth * halfWidth), .25) * texels * texels;
-  float level = floor(log2(max(size / 3.0625, 1.)) / 2.);
+  float level = floor(log2(max(size / 2.25, 1.)) / 2.);
   float spread = sqrt(max((size + 1.) / 12. - exp2(2. * level) / 4., 0.)) / texels;
   vec3 sum = vec3(0.);
   for (int i = 0; i < 4; i++) sum += textureLod(picture, place + spread * (vec2(i % 2, i / 2) * 2. - 1.), level).rgb;
