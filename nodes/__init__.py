@@ -4,6 +4,7 @@ from comfy_api.latest import ComfyExtension, io
 
 from .braid import EscherKSampler, EscherSampler, EscherSchedule, EscherSigmas
 from .fields import EscherFieldRepair, EscherFieldSampler, EscherLoadField, EscherSaveField
+from .host.serving import serve_awkward_name
 from .layouts import EscherDiscLayout, EscherSphereLayout, EscherTiling, EscherTilingField
 from .spirals import EscherConformal, EscherFrameFromMask, EscherMobius, EscherPoles, EscherRimrings, EscherSquare
 from .viewer import EscherExportViewer, EscherFieldViewer
@@ -44,4 +45,5 @@ class Escher(ComfyExtension):
 
 
 async def comfy_entrypoint() -> Escher:
+    serve_awkward_name()
     return Escher()

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+import urllib.parse
 import urllib.request
 import zipfile
 from pathlib import Path
@@ -33,7 +34,7 @@ def from_archive(folder):
     with zipfile.ZipFile(folder.parent / "node.zip", "w") as archive:
         for name in files:
             archive.write(ROOT / name, name)
-    shutil.unpack_archive(folder.parent / "node.zip", folder / "Escher v0.1 (1)")
+    shutil.unpack_archive(folder.parent / "node.zip", folder / "Escher 円 v0.1 (1)")
 
 
 def from_clone(folder):
@@ -65,6 +66,10 @@ def test_an_installed_copy_makes_a_print_gallery(installer, tmp_path):
         (script,) = (url for url in server.request("/extensions") if "scher" in url)
         with urllib.request.urlopen(server.url + script.replace("escher.js", "viewer/viewer.mjs")) as reply:
             assert "javascript" in reply.headers["Content-Type"]
+        templates = f"/api/workflow_templates/{urllib.parse.quote(pack.name)}"
+        assert server.request(f"{templates}/{TEMPLATES[0].name}")["nodes"]
+        with pytest.raises(RuntimeError):
+            server.request(f"{templates}/..%2Fpyproject.toml")
 
 
 def test_requirements_pin_nothing_and_are_the_hosts_own():
