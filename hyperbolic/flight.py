@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ..ops.canvas import Canvas
 from ..ops.resample import Read
-from ..ops.zoom import slide, strip_size
+from ..ops.spirals.zoom import slide, strip_size
 from .field import Field
 from .projections import Homogeneous, View, band, equirectangular, sphere_camera
 from .render import bands, render

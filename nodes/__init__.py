@@ -2,41 +2,10 @@
 
 from comfy_api.latest import ComfyExtension, io
 
-from .braid import EscherKSampler, EscherSampler, EscherSchedule, EscherSigmas
-from .fields import EscherFieldRepair, EscherFieldSampler, EscherLoadField, EscherSaveField
+from . import braid, fields, layouts, spirals, viewer, views, warps
 from .host.serving import serve_awkward_name
-from .layouts import EscherDiscLayout, EscherSphereLayout, EscherTiling, EscherTilingField
-from .spirals import EscherConformal, EscherFrameFromMask, EscherMobius, EscherPoles, EscherRimrings, EscherSquare
-from .viewer import EscherExportViewer, EscherFieldViewer
-from .views import EscherFieldFlight, EscherFieldRender
-from .warps import EscherWarp, EscherZoomLoop
 
-NODES = [
-    EscherConformal,
-    EscherSquare,
-    EscherRimrings,
-    EscherMobius,
-    EscherPoles,
-    EscherFrameFromMask,
-    EscherTiling,
-    EscherWarp,
-    EscherZoomLoop,
-    EscherSchedule,
-    EscherKSampler,
-    EscherSampler,
-    EscherSigmas,
-    EscherDiscLayout,
-    EscherSphereLayout,
-    EscherFieldSampler,
-    EscherFieldRepair,
-    EscherTilingField,
-    EscherFieldRender,
-    EscherFieldFlight,
-    EscherFieldViewer,
-    EscherExportViewer,
-    EscherSaveField,
-    EscherLoadField,
-]
+NODES = [node for module in (spirals, warps, braid, layouts, fields, views, viewer) for node in module.NODES]
 
 
 class Escher(ComfyExtension):

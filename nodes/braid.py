@@ -232,3 +232,6 @@ class EscherSigmas(io.ComfyNode):
     ) -> io.NodeOutput:
         schedule = schedule or (geometry.schedule if geometry else Schedule())
         return io.NodeOutput(braid_sigmas(model, schedule, "euler", scheduler, steps, denoise))
+
+
+NODES = [EscherSchedule, EscherKSampler, EscherSampler, EscherSigmas]

@@ -186,3 +186,6 @@ class EscherLoadField(io.ComfyNode):
     @classmethod
     def execute(cls, file: str) -> io.NodeOutput:
         return io.NodeOutput(load_field(folders.field_path(file), folders.free_memory()))
+
+
+NODES = [EscherFieldSampler, EscherFieldRepair, EscherSaveField, EscherLoadField]

@@ -177,3 +177,6 @@ class EscherTilingField(io.ComfyNode):
         side = min(math.ceil(min(image.shape[1:3]) / SIZE_STEP) * SIZE_STEP, LARGEST_WINDOW)
         picture = warp(premultiply(to_pictures(image))[:, :3], geometry, "droste", (side, side), feather, poll)
         return io.NodeOutput(tiling_field(picture[0], geometry))
+
+
+NODES = [EscherTiling, EscherDiscLayout, EscherSphereLayout, EscherTilingField]

@@ -6,9 +6,9 @@ from typing import Any
 from comfy_api.latest import io
 from torch import Tensor
 
-from ..ops.families import Conformal, Family, Pole, Poles, Rimrings, Square, mobius
-from ..ops.frame import fit_frame
-from ..ops.spiral import Spiral
+from ..ops.spirals.families import Conformal, Family, Pole, Poles, Rimrings, Square, mobius
+from ..ops.spirals.frame import fit_frame
+from ..ops.spirals.spiral import Spiral
 from . import sockets
 from .host.pictures import is_blank
 from .sockets import number, whole
@@ -205,3 +205,6 @@ class EscherFrameFromMask(io.ComfyNode):
                 f"mask is a batch of {len(masks)} different masks, and a geometry has one frame. Connect one."
             )
         return io.NodeOutput(spiral.framed(fit_frame(masks[0], follow_tilt)))
+
+
+NODES = [EscherConformal, EscherSquare, EscherRimrings, EscherMobius, EscherPoles, EscherFrameFromMask]

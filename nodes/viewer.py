@@ -60,3 +60,6 @@ class EscherExportViewer(io.ComfyNode):
     def execute(cls, field: Field, title: str, filename_prefix: str, camera: Camera | None = None) -> io.NodeOutput:
         path = write_page(field, title, asdict(camera or Camera()), *folders.output_place(filename_prefix), poll)
         return io.NodeOutput(ui={"escher_saved": [folders.label(path)]})
+
+
+NODES = [EscherFieldViewer, EscherExportViewer]

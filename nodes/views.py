@@ -174,3 +174,6 @@ class EscherFieldFlight(io.ComfyNode):
         view = View(PROJECTIONS[field.surface][name], Canvas(*size), zoom)
         frames = flight_frames(field, view, path, distance, count, compute_device(), poll)
         return io.NodeOutput(encode_video(frames, count, size, fps))
+
+
+NODES = [EscherFieldRender, EscherFieldFlight]

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ..ops.geometry import Geometry, Size, warp
 from ..ops.resample import premultiply
-from ..ops.zoom import zoom_frames
+from ..ops.spirals.zoom import zoom_frames
 from . import sockets
 from .host.pictures import is_blank, poll, to_image, to_masks, to_pictures, upscale
 from .host.video import encode_video, even, frame_count
@@ -119,3 +119,6 @@ class EscherZoomLoop(io.ComfyNode):
             pictures = upscale(upscale_model, pictures)
         frames = zoom_frames(premultiply(pictures)[0, :3], spiral, size, count, direction == "in", feather, poll)
         return io.NodeOutput(encode_video(frames, count, size, fps))
+
+
+NODES = [EscherWarp, EscherZoomLoop]

@@ -1,4 +1,4 @@
-// A quick preview of the twist. The formulas are those of ops/families.py and ops/bands.py.
+// A quick preview of the twist. The formulas are those of ops/spirals/families.py and ops/bands.py.
 
 const TAU = 2 * Math.PI;
 

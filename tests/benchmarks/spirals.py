@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from benchmarks.harness import benchmark, idle, video_size
 from escher.nodes.host.pictures import to_pictures
 from escher.ops.braid import Warps
-from escher.ops.zoom import zoom_frames
+from escher.ops.spirals.zoom import zoom_frames
 from support.hosting import run
 from support.models import empty, tiny_inputs
 from support.pictures import FAMILIES, photo, psnr, supersampled

@@ -115,7 +115,7 @@ def test_saved_workflows_keep_their_meaning():
 
 
 def test_the_mathematics_never_imports_the_host():
-    for path in (path for folder in ("ops", "hyperbolic") for path in (ROOT / folder).glob("*.py")):
+    for path in (path for folder in ("ops", "hyperbolic") for path in (ROOT / folder).rglob("*.py")):
         assert not re.search(
             r"^\s*(from|import) \.*(comfy|nodes|folder_paths)", path.read_text(encoding="utf-8"), re.MULTILINE
         ), path

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from escher.ops.families import Conformal
-from escher.ops.spiral import Spiral
+from escher.ops.spirals.families import Conformal
+from escher.ops.spirals.spiral import Spiral
 from support.hosting import run
 from support.pictures import FAMILIES, board, centres, error, photo, psnr, supersampled
 

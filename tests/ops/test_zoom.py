@@ -7,7 +7,7 @@ import av
 import pytest
 import torch
 
-from escher.ops.zoom import zoom_frames
+from escher.ops.spirals.zoom import zoom_frames
 from support.hosting import run
 from support.pictures import FAMILIES, centres, gradient, photo, psnr
 

@@ -8,8 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .geometry import Size, warp, watched
-from .resample import Map, Pyramid, Read, accumulate, plan
+from ..geometry import Size, warp, watched
+from ..resample import Map, Pyramid, Read, accumulate, plan
 from .spiral import Spiral
 
 MOST_TEXELS = 24_000_000

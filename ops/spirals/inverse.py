@@ -13,8 +13,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from .canvas import Canvas
-from .resample import interpolate, smoothstep
+from ..canvas import Canvas
+from ..resample import interpolate, smoothstep
 
 Chart = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 

@@ -11,7 +11,7 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from .canvas import Canvas
+from ..canvas import Canvas
 
 TINY = 1e-18  # floors a squared radius at a singular centre
 

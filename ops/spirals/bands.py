@@ -6,9 +6,9 @@ import math
 import torch
 from torch import Tensor
 
-from .canvas import Canvas
+from ..canvas import Canvas
 from .frame import Frame
-from .resample import Read, interpolate, smoothstep
+from ..resample import Read, interpolate, smoothstep
 
 
 class CanvasBand:

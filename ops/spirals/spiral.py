@@ -16,13 +16,13 @@ import torch
 from torch import Tensor
 
 from .bands import CanvasBand, FrameBand
-from .canvas import Canvas
+from ..canvas import Canvas
 from .families import Conformal, Family, Rimrings, log
 from .frame import Frame
-from .geometry import Size
+from ..geometry import Size
 from .inverse import Inverse
-from .resample import Map, Read
-from .schedule import Schedule
+from ..resample import Map, Read
+from ..schedule import Schedule
 
 
 @dataclass(frozen=True)

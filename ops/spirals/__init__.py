@@ -1,0 +1,1 @@
+"""Pictures that contain themselves: how their copies are related, twisted, joined and zoomed."""
