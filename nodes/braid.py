@@ -7,28 +7,35 @@ import comfy.samplers
 import latent_preview
 import torch
 from comfy_api.latest import io
-from torch import Tensor
 
 from ..ops.geometry import Geometry
 from ..ops.schedule import Schedule
 from . import sockets
-from .host.braiding import BraidSampler, braid_sigmas
+from .host.braiding import BraidSampler, Operators, braid_sigmas
 from .host.pictures import Codec, to_image
 from .sockets import number
 
 CATEGORY = "Escher/sampling"
-STEPS = "The steps really taken, time travel aside. 48 gives the full recipe."
+STEPS = "The steps really taken, time travel aside. 48 gives the full recipe, and 12 a draft of the same picture."
 
 
 def _denoise() -> Any:
     return number(
-        "denoise",
-        1,
-        0,
-        1,
-        0.01,
-        "1 invents a new picture. Lower values start from your untwisted picture and keep more of it.",
+        "denoise", 1, 0, 1, 0.01, "1 invents a new picture. Lower values start from your picture and keep more of it."
     )
+
+
+def _start() -> Any:
+    tooltip = "What the starting picture is. untwisted: an ordinary one, or none. twisted: a finished spiral, to refine or enlarge."
+    return _choice("start", ["untwisted", "twisted"], tooltip)
+
+
+def _choice(name: str, options: list[str], tooltip: str) -> Any:
+    return io.Combo.Input(name, options=options, default=options[0], optional=True, tooltip=tooltip)
+
+
+def _resolved(schedule: Schedule | None, geometry: Geometry | None, start: str) -> Schedule:
+    return (schedule or Schedule()).under(geometry.schedule if geometry else Schedule(), start)
 
 
 def _geometry() -> Any:
@@ -67,8 +74,8 @@ class EscherSchedule(io.ComfyNode):
             level("last_twist", "When it is twisted for good. Lower is more exact; higher heals more seams."),
             io.Combo.Input(
                 "spacing",
-                options=["fast", "scheduler"],
-                tooltip="fast spends steps where the warps are. scheduler takes the stock steps, and needs about 128.",
+                options=["fast", "scheduler", "distilled"],
+                tooltip="fast spends steps where the warps are. scheduler takes the stock steps, and needs about 128. distilled keeps the steps that a few-step model was trained for.",
             ),
             level("time_travel", "Repaints the finished picture from this level, for a crisper result; try 0.75."),
             sockets.whole(
@@ -77,6 +84,16 @@ class EscherSchedule(io.ComfyNode):
                 0,
                 1000,
                 "The most warm-up warps, each of which is a trip through the VAE. 0 is no limit.",
+            ),
+            _choice(
+                "exact",
+                ["auto", "on", "off"],
+                "Makes the inner copies the same as the outermost. auto is on, except with scheduler spacing.",
+            ),
+            _choice(
+                "levels",
+                ["auto", "as set"],
+                "auto takes the geometry's own levels until you change a level or the limit here.",
             ),
         ]
         return io.Schema(
@@ -102,18 +119,22 @@ class EscherKSampler(io.ComfyNode):
             *sockets.conditioning(),
             io.Latent.Input(
                 "latent_image",
-                tooltip="An empty latent, or an untwisted picture. What a noise mask protects is kept, and recurs.",
+                tooltip="An empty latent, or a picture to start from. What a noise mask protects is kept, and recurs.",
             ),
             _denoise(),
             sockets.vae(),
             _geometry(),
             _schedule(),
             _upscale_model(),
+            _start(),
         ]
         outputs = [
             io.Latent.Output(),
             io.Image.Output(
                 display_name="stages", tooltip="The picture after the warm-up and after each twist or untwist."
+            ),
+            io.Image.Output(
+                display_name="picture", tooltip="The finished picture: its inner copies are redrawn from the outermost."
             ),
         ]
         return io.Schema(
@@ -142,17 +163,18 @@ class EscherKSampler(io.ComfyNode):
         geometry: Geometry,
         schedule: Schedule | None = None,
         upscale_model: Any = None,
+        start: str = "untwisted",
     ) -> io.NodeOutput:
-        schedule, codec = schedule or geometry.schedule, Codec(vae, model.model)
-        if denoise == 0 and schedule.final_twist:
+        schedule = _resolved(schedule, geometry, start)
+        if denoise == 0 and schedule.warps:
             raise ValueError("denoise is 0, so nothing would be sampled or twisted. Raise it, or use Escher Warp.")
         # Newer hosts note an empty latent's scale beside it, and resize it to suit the model.
         out = dict(latent_image)
         ratios = {key: out.pop(key) for key in latent_image if key.startswith("downscale_ratio_")}
         latent = comfy.sample.fix_empty_latent_channels(model, out["samples"], **ratios)
-        items, stages = out.get("batch_index"), list[Tensor]()
+        items, done = out.get("batch_index"), list[Operators]()
         sampler = BraidSampler(
-            comfy.samplers.sampler_object(sampler_name), vae, geometry, schedule, upscale_model, items, stages.extend
+            comfy.samplers.sampler_object(sampler_name), vae, geometry, schedule, upscale_model, items, done.append
         )
         sigmas = braid_sigmas(model, schedule, sampler_name, scheduler, steps, denoise)
         out["samples"] = comfy.sample.sample_custom(
@@ -168,8 +190,12 @@ class EscherKSampler(io.ComfyNode):
             latent_preview.prepare_callback(model, steps),
             seed=seed,
         )
-        stages = stages or [codec.decode(model.model.process_latent_in(out["samples"]))]
-        return io.NodeOutput(out, to_image(torch.stack(stages, 1).flatten(0, 1)))
+        if schedule.final_twist:
+            out.pop("noise_mask", None)  # it fits the picture as it was
+        decoded = Codec(vae, model.model).decode(model.model.process_latent_in(out["samples"]))
+        stages = torch.stack(done[0].stages if schedule.final_twist else [decoded], 1).flatten(0, 1)
+        picture = done[0].warps("project", decoded) if schedule.projects else decoded
+        return io.NodeOutput(out, to_image(stages), to_image(picture))
 
 
 class EscherSampler(io.ComfyNode):
@@ -181,6 +207,7 @@ class EscherSampler(io.ComfyNode):
             _geometry(),
             _schedule(),
             _upscale_model(),
+            _start(),
         ]
         return io.Schema(
             "EscherSampler",
@@ -193,9 +220,15 @@ class EscherSampler(io.ComfyNode):
 
     @classmethod
     def execute(
-        cls, sampler: Any, vae: Any, geometry: Geometry, schedule: Schedule | None = None, upscale_model: Any = None
+        cls,
+        sampler: Any,
+        vae: Any,
+        geometry: Geometry,
+        schedule: Schedule | None = None,
+        upscale_model: Any = None,
+        start: str = "untwisted",
     ) -> io.NodeOutput:
-        return io.NodeOutput(BraidSampler(sampler, vae, geometry, schedule or geometry.schedule, upscale_model))
+        return io.NodeOutput(BraidSampler(sampler, vae, geometry, _resolved(schedule, geometry, start), upscale_model))
 
 
 class EscherSigmas(io.ComfyNode):
@@ -207,9 +240,8 @@ class EscherSigmas(io.ComfyNode):
             sockets.whole("steps", 48, 1, 1000, STEPS),
             _denoise(),
             _schedule(),
-            sockets.Geometry.Input(
-                "geometry", optional=True, tooltip="Supplies its own recipe when no schedule is connected."
-            ),
+            sockets.Geometry.Input("geometry", optional=True, tooltip="The sampler's geometry, for its own levels."),
+            _start(),
         ]
         return io.Schema(
             "EscherSigmas",
@@ -229,8 +261,9 @@ class EscherSigmas(io.ComfyNode):
         denoise: float,
         schedule: Schedule | None = None,
         geometry: Geometry | None = None,
+        start: str = "untwisted",
     ) -> io.NodeOutput:
-        schedule = schedule or (geometry.schedule if geometry else Schedule())
+        schedule = _resolved(schedule, geometry, start)
         return io.NodeOutput(braid_sigmas(model, schedule, "euler", scheduler, steps, denoise))
 
 

@@ -6,9 +6,10 @@ import torch
 from comfy_api.latest import io
 from torch import Tensor
 
-from ..ops.geometry import Geometry, Size, warp
+from ..ops.geometry import Geometry, Size
 from ..ops.resample import premultiply
 from ..ops.spirals.zoom import zoom_frames
+from ..ops.warps import Warp, size_of
 from . import sockets
 from .host.pictures import is_blank, poll, to_image, to_masks, to_pictures, upscale
 from .host.video import encode_video, even, frame_count
@@ -64,13 +65,13 @@ class EscherWarp(io.ComfyNode):
         size = _size(image, width, height)
         sockets.require_pixels(len(image), size)
         pictures = to_pictures(image)
+        warp = Warp(geometry, operator, size_of(pictures), feather, poll)
         if mask is None or is_blank(mask):
             masks = torch.zeros(len(image), 1, *size)
         else:
-            masks = warp(to_masks(mask, len(image), _size(image, 0, 0)), geometry, operator, size, feather, poll)
-        if upscale_model is not None:
-            pictures = upscale(upscale_model, pictures)
-        return io.NodeOutput(to_image(warp(pictures, geometry, operator, size, feather, poll)), to_image(masks)[..., 0])
+            masks = warp(to_masks(mask, len(image), size_of(pictures)), size, pictures)
+        large = pictures if upscale_model is None else upscale(upscale_model, pictures)
+        return io.NodeOutput(to_image(warp(large, size, pictures)), to_image(masks)[..., 0])
 
 
 class EscherZoomLoop(io.ComfyNode):

@@ -33,6 +33,16 @@ class Canvas:
     def to_pixels(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
         return x * self.unit + self.center[0] * self.width, y * self.unit + self.center[1] * self.height
 
+    def depth(self, x: Tensor, y: Tensor) -> Tensor:
+        """The share of the way from the edge to the origin; negative outside."""
+        left, top, right, bottom = self.bounds
+        return 1 - torch.maximum(torch.maximum(x / left, x / right), torch.maximum(y / top, y / bottom))
+
+    def holds(self, other: "Canvas") -> bool:
+        """Whether another canvas lies within this one, give or take a pixel."""
+        slack = 1 / min(self.unit, other.unit)
+        return all(abs(theirs) <= abs(ours) + slack for ours, theirs in zip(self.bounds, other.bounds, strict=True))
+
     def margin(self, x: Tensor, y: Tensor) -> Tensor:
         """Distance to the nearest edge; negative outside."""
         left, top, right, bottom = self.bounds

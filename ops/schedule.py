@@ -4,7 +4,7 @@ A level is a flow model's sigma: 1 is pure noise and 0 is clean. `levels` lists 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -12,11 +12,15 @@ import numpy as np
 
 REFERENCE_STEPS = 128  # the paper's; fast spacing keeps a subset of these
 WARM_UP_SHARE = 22 / 45  # of the steps that are not switches, as in 48 fast steps
+FEWEST_FAST_STEPS = 7
+PROJECTIONS = (0.42, 0.3, 0.2)  # their levels after a last twist at 0.5 or above
+HEALING = 0.3  # a last step from no higher than this keeps what was projected
+RECIPE = ("warm_up", "first_twist", "untwist", "last_twist", "warm_up_limit")
 
 
 class Operator(NamedTuple):
-    name: str  # droste, twist or untwist
-    key: int  # names its fresh noise, whatever the number of steps
+    name: str  # droste, twist, untwist or project
+    key: int = 0  # names its fresh noise, whatever the number of steps
 
 
 @dataclass(frozen=True)
@@ -30,9 +34,12 @@ class Schedule:
     spacing: str = "fast"
     time_travel: float = 0.0
     warm_up_limit: int = 0  # the most warm-up operators; 0 puts one on every step
+    exact: str = "auto"
+    levels: str = "auto"
+    start: str = "untwisted"
 
     def __post_init__(self) -> None:
-        named = [(name, getattr(self, name)) for name in ("warm_up", "first_twist", "untwist", "last_twist")]
+        named = [(name, getattr(self, name)) for name in RECIPE[:4]]
         for (early, high), (late, low) in pairwise(pair for pair in named if pair[1]):
             if low >= high:
                 raise ValueError(f"{late} ({low:g}) must be below {early} ({high:g}): noise falls as sampling goes on.")
@@ -44,15 +51,52 @@ class Schedule:
             raise ValueError(
                 "With untwist at 0 the picture would be twisted twice. Set first_twist or last_twist to 0."
             )
-        if self.warm_up and not self.final_twist:
+        if self.warm_up and not (self.first_twist or self.last_twist):
             raise ValueError("warm_up lasts until the first twist, and there is none. Set a twist, or warm_up to 0.")
+
+    def under(self, recipe: "Schedule", start: str) -> "Schedule":
+        """These settings for a geometry whose own are `recipe`, and a picture that starts twisted or untwisted."""
+        untouched = self.levels == "auto" and all(getattr(self, name) == getattr(Schedule, name) for name in RECIPE)
+        own = {name: getattr(recipe, name) for name in RECIPE if untouched}
+        return replace(self, **own, exact="off" if recipe.exact == "off" else self.exact, start=start)
+
+    def below(self, top: float) -> "Schedule":
+        """For a model whose noise ends at level `top`: the free phase keeps its share of the way to the first twist."""
+        first = self.first_twist or self.last_twist
+        if not first < top <= self.warm_up:
+            return self
+        return replace(self, warm_up=first + (self.warm_up - first) * (top - first) / (1 - first))
 
     @property
     def final_twist(self) -> float:
-        return self.last_twist or self.first_twist
+        """The level of the run's last twist, or 0 if it has none."""
+        return 0 if self.start == "twisted" else self.last_twist or self.first_twist
 
-    def place(self, levels: Sequence[float]) -> dict[int, Operator]:
-        """The operator of each step that has one. The run starts from an untwisted picture and ends twisted."""
+    @property
+    def warps(self) -> bool:
+        """Whether the run ends in the geometry at all."""
+        return bool(self.final_twist) or self.start == "twisted"
+
+    @property
+    def projects(self) -> bool:
+        return self.warps and (self.exact == "on" or (self.exact == "auto" and self.spacing != "scheduler"))
+
+    def place(self, levels: Sequence[float], travel: Sequence[float] = ()) -> dict[int, Operator]:
+        """The operator of each step that has one. Steps of time travel, along `travel`, are numbered on."""
+        placed = self._switches(levels)
+        if not self.projects:
+            return placed
+        steps, done = len(levels) - 1, max(placed, default=-1)
+        # The model gets a step after each pass's last projection. What time travel repaints is projected then.
+        first = {step: levels[step] for step in range(done + 1, steps - (levels[-1] == 0))}
+        second = {steps + step: level for step, level in enumerate(travel[:-2])}
+        for level in PROJECTIONS:
+            level *= min(1, (self.final_twist or 1) / Schedule.last_twist)
+            if free := second if second and travel[0] >= level else first or second:
+                placed[min(free, key=lambda step: abs(free[step] - level))] = Operator("project")
+        return placed
+
+    def _switches(self, levels: Sequence[float]) -> dict[int, Operator]:
         steps = len(levels) - 1
         if not self.final_twist or steps < 1:
             return {}
@@ -65,8 +109,9 @@ class Schedule:
         def nearest(level: float) -> int:
             return int(np.abs(np.array(levels[:-1]) - level).argmin())
 
-        # The model gets a step after the last twist, to heal its seams.
-        last = min(nearest(self.final_twist), max(steps - 2, 0))
+        # The model gets a step after the last twist to heal its seams, and one more to be projected if it can be spared.
+        after = 2 if self.projects and steps > 3 and levels[-1] == 0 else 1
+        last = min(nearest(self.final_twist), max(steps - 1 - after, 0))
         placed = {last: Operator("twist", 2)}
         first = min(nearest(self.first_twist or self.last_twist), last)
         # With too few steps, or a start below them, the first twist and its inverse cancel.
@@ -77,31 +122,40 @@ class Schedule:
             warm = [warm[i] for i in _spread(len(warm), self.warm_up_limit)]
         return placed | {step: Operator("droste", 3 + back) for back, step in enumerate(warm)}
 
+    def traded(self, levels: Sequence[float]) -> int | None:
+        """The step that gives way to a healing one at the end, if the run's own last step would undo a projection."""
+        if not self.projects or self.spacing == "scheduler" or len(levels) < 3 or levels[-1] > 0:
+            return None
+        if levels[-2] <= HEALING * 1.05:
+            return None
+        return min(range(1, len(levels) - 1), key=lambda step: levels[step - 1] - levels[step + 1])
+
     def thin(self, levels: Sequence[float], steps: int) -> list[int] | None:
         """Indices of the steps + 1 reference levels to keep, or None where the scheduler's own will do."""
-        placed = self.place(levels)
+        placed = self._switches(levels)
         switches = sorted(step for step, operator in placed.items() if operator.name != "droste")
-        if not switches:
+        if not switches or not FEWEST_FAST_STEPS <= steps < len(levels) - 1:
             return None
-        # Runs of plain steps lie between the switches; each switch keeps the level that it re-noises to.
-        start = min(placed)
+        # Runs of plain steps lie between the switches; each begins at the level that its switch re-noises to.
         ends = [*switches, len(levels) - 1]
-        runs = [range(start), *(range(a + 1, b) for a, b in pairwise(ends))]
-        warm = range(start, switches[0])
-        runs = [run for run in runs if run]
-        spare, plain = steps - len(switches), sum(map(len, runs))
-        if not len(runs) + bool(warm) <= spare < plain + len(warm):
-            return None
-        warm_steps = min(len(warm), max(round(spare * WARM_UP_SHARE), spare - plain, 1), spare - len(runs))
-        counts = [1] * len(runs)
-        for _ in range(spare - warm_steps - len(runs)):
-            counts[max(range(len(runs)), key=lambda i: len(runs[i]) / (counts[i] + 0.5))] += 1
-        kept = [
-            run[i]
-            for run, count in zip([*runs, warm], [*counts, warm_steps], strict=True)
-            for i in _spread(len(run), count)
-        ]
-        return sorted([*kept, *ends])
+        free, warm = range(min(placed)), range(min(placed), switches[0])
+        runs = [free, *(range(a + 1, b) for a, b in pairwise(ends))]
+        fewest = [1, *[0] * (len(runs) - 2), 1 + self.projects]
+        fewest = [min(count, len(run)) for count, run in zip(fewest, runs, strict=True)]
+        spare = steps - len(switches)
+        warm_steps = max(round(spare * WARM_UP_SHARE), spare - sum(map(len, runs)))
+        warm_steps = min(warm_steps, len(warm), spare - sum(fewest))
+        counts = _apportion(spare - warm_steps, [len(run) for run in runs], fewest)
+        kept = zip([*runs, warm], [*counts, warm_steps], strict=True)
+        return sorted([*(run[i] for run, count in kept for i in _spread(len(run), count)), *ends])
+
+
+def _apportion(total: int, lengths: list[int], fewest: list[int]) -> list[int]:
+    """`total` shared in proportion to `lengths`, by the method of Sainte-Laguë."""
+    counts = list(fewest)
+    for _ in range(total - sum(counts)):
+        counts[max(range(len(counts)), key=lambda i: lengths[i] / (counts[i] + 0.5))] += 1
+    return counts
 
 
 def _spread(length: int, count: int) -> list[int]:

@@ -1,55 +1,30 @@
-"""Train the toy model in tests/toy/ on drawn discs, rings and stars (about 25 minutes on one core).
+"""Train the toy models in tests/toy/. Each takes about half an hour on one core.
 
-    python scripts/train_toy.py                      # both networks, into tests/toy/
-    python scripts/train_toy.py --taef2 --out DIR    # a denoiser in TAEF2's latent space
+    python scripts/train_toy.py                      # the autoencoder, and the denoiser of patterns
+    python scripts/train_toy.py --gallery            # the denoiser of galleries, for that autoencoder
+    python scripts/train_toy.py --taef2 --out DIR    # a denoiser of patterns in TAEF2's latent space
 
 Run it with the Python of .venv. --taef2 needs ESCHER_TEST_MODELS and ComfyUI 0.33 in COMFYUI_PATH.
 """
 
 import argparse
-import math
 import os
 import random
 import runpy
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
-import numpy as np
 import torch
 import torch.nn.functional as F
-from PIL import Image, ImageDraw
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
+from toy_scenes import gallery, pattern
 
 TOY = Path(__file__).resolve().parents[1] / "tests" / "toy"
-PALETTE = [(235, 80, 65), (250, 190, 50), (60, 190, 160), (90, 140, 240)]
-GROUND_AND_LINE = [((22, 28, 62), (248, 244, 232)), ((240, 230, 205), (30, 26, 44))]
-SIZE = 384
+GALLERIES = {256: (2000, 8), 384: (2000, 4), 512: (1200, 2)}  # by side: how many are drawn, and a batch
 
-
-def draw(theme: int) -> Tensor:
-    """One (3, SIZE, SIZE) picture in [-1, 1] of outlined motifs that never touch."""
-    ground, line = GROUND_AND_LINE[theme]
-    side = SIZE * 3
-    canvas = Image.new("RGB", (side, side), ground)
-    pen = ImageDraw.Draw(canvas)
-    placed: list[tuple[float, float, float]] = []
-    for _ in range(900):
-        x, y, r = random.uniform(-60, side + 60), random.uniform(-60, side + 60), random.uniform(57, 78)
-        if any(math.hypot(x - u, y - v) < r + s + 18 for u, v, s in placed):
-            continue
-        placed.append((x, y, r))
-        colour, kind = random.choice(PALETTE), random.randrange(3)
-        if kind == 0:
-            turn = random.uniform(0, math.tau)
-            spokes = [(r * (0.6 if i % 2 else 1.1), turn + i * math.pi / 5) for i in range(10)]
-            pen.polygon([(x + s * math.cos(a), y + s * math.sin(a)) for s, a in spokes], colour, line, 12)
-        else:
-            pen.circle((x, y), r, colour, line, 12)
-        if kind == 2:
-            pen.circle((x, y), r * 0.52, ground, line, 12)
-    return torch.from_numpy(np.array(canvas.reduce(3))).permute(2, 0, 1) / 127.5 - 1
+Batch = tuple[Tensor, Tensor]  # latents, and their themes
 
 
 def fit(network: nn.Module, loss_of: Callable[[], Tensor], steps: int) -> None:
@@ -105,14 +80,32 @@ def train_autoencoder(network: nn.Module, pictures: Tensor, steps: int) -> None:
     fit(network, loss, steps)
 
 
-def train_denoiser(network: nn.Module, latents: Tensor, steps: int) -> None:
+def crops(latents: Tensor) -> Batch:
+    # Mixed sizes keep the network from relying on a nearby border.
+    side, count = random.choice([(20, 16), (32, 6), (44, 4)])
+    picks = torch.randint(len(latents), (count,))
+    return torch.stack([crop(latents[i], side) for i in picks]), picks % 2
+
+
+def wholes(latents: dict[int, Tensor]) -> Batch:
+    side = random.choice(list(latents))
+    picks = torch.randint(len(latents[side]), (GALLERIES[side][1],))
+    return latents[side][picks], picks % 2
+
+
+def encoded(encode: Callable[[Tensor], Tensor], pictures: Iterable[Tensor]) -> Tensor:
+    with torch.no_grad(), torch.autocast("cpu", torch.bfloat16):
+        return torch.cat([encode(picture[None]).float() for picture in pictures])
+
+
+def train_denoiser(network: nn.Module, batch: Callable[[], Batch], steps: int, spread: float) -> None:
+    """`spread` is that of the noise levels' logits; large shapes are decided at high levels."""
+
     def loss() -> Tensor:
-        # Mixed sizes keep the network from relying on a nearby border.
-        side, count = random.choice([(20, 16), (32, 6), (44, 4)])
-        picks = torch.randint(len(latents), (count,))
-        clean = torch.stack([crop(latents[i], side) for i in picks]).contiguous(memory_format=torch.channels_last)
-        theme = F.one_hot(picks % 2, 2) * (torch.rand(len(picks), 1) > 0.1)
-        sigma = torch.sigmoid(torch.randn(len(picks)) * 1.0 + 0.7)
+        clean, themes = batch()
+        clean = clean.contiguous(memory_format=torch.channels_last)
+        theme = F.one_hot(themes, 2) * (torch.rand(len(clean), 1) > 0.1)
+        sigma = torch.sigmoid((torch.randn(len(clean)) + 0.7) * spread)
         s = sigma[:, None, None, None]
         predicted = network((1 - s) * clean + s * torch.randn_like(clean), sigma, theme.float())
         return ((predicted - clean) ** 2 * (s**2 + (1 - s) ** 2) / (s**2 + 0.02)).mean()
@@ -139,14 +132,27 @@ def save(network: nn.Module, path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--out", type=Path, default=TOY)
-    parser.add_argument("--taef2", action="store_true")
+    kind = parser.add_mutually_exclusive_group()
+    kind.add_argument("--gallery", action="store_true")
+    kind.add_argument("--taef2", action="store_true")
     parser.add_argument("--steps", type=int, default=14000)
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
     random.seed(0)
     torch.manual_seed(0)
     networks = runpy.run_path(str(TOY / "networks.py"))
-    pictures = torch.stack([draw(i % 2) for i in range(700)])
+    if options.gallery:
+        autoencoder = networks["Autoencoder"]().eval()
+        autoencoder.load_state_dict(load_file(TOY / "autoencoder.safetensors"))
+        scenes = {
+            side: encoded(autoencoder.encode, (gallery(i % 2, side) for i in range(count)))
+            for side, (count, _) in GALLERIES.items()
+        }
+        denoiser = networks["Denoiser"](**networks["GALLERY"])
+        train_denoiser(denoiser, lambda: wholes(scenes), options.steps, 1.4)
+        save(denoiser, options.out / "gallery.safetensors")
+        return
+    pictures = torch.stack([pattern(i % 2) for i in range(700)])
     if options.taef2:
         encode = taef2_encoder()
     else:
@@ -154,10 +160,9 @@ def main() -> None:
         train_autoencoder(autoencoder, pictures, options.steps // 3)
         save(autoencoder, options.out / "autoencoder.safetensors")
         encode = autoencoder.encode
-    with torch.no_grad(), torch.autocast("cpu", torch.bfloat16):
-        latents = torch.cat([encode(batch).float() for batch in pictures.split(4)])
+    latents = encoded(encode, pictures)
     denoiser = networks["Denoiser"](latents.shape[1])
-    train_denoiser(denoiser, latents, options.steps)
+    train_denoiser(denoiser, lambda: crops(latents), options.steps, 1)
     save(denoiser, options.out / ("denoiser_taef2.safetensors" if options.taef2 else "denoiser.safetensors"))
 
 

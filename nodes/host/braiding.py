@@ -1,77 +1,131 @@
 """The braid as one of the host's samplers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import comfy.model_patcher
 import comfy.sampler_helpers
 import comfy.samplers
 import torch
 from torch import Tensor
 
-from ...ops.braid import Warps, braid, travel_sigmas
-from ...ops.geometry import Geometry, Size
-from ...ops.noise import Noise
-from ...ops.schedule import REFERENCE_STEPS, Schedule
+from ...ops.braid import braid, changed_cells, travel_sigmas
+from ...ops.geometry import Geometry
+from ...ops.noise import Noise, Purpose
+from ...ops.schedule import HEALING, REFERENCE_STEPS, Operator, Schedule
+from ...ops.warps import Warps, size_of
 from .pictures import Codec, compute_device, poll, upscale
-from .sampling import StockModel, levels_of, positional_conditioning, refuse_caches, sigma_at, stock_sigmas
+from .places import Places
+from .sampling import levels_of, refuse_caches, sigma_at, stock_sigmas
+from .stepping import StockModel
+
+LAST_BATCH_INDEX = 127  # Latent From Batch reaches no further
+
+
+def _for_model(schedule: Schedule, model_sampling: Any) -> Schedule:
+    return schedule.below(levels_of(model_sampling, model_sampling.sigma_max[None])[0])
+
+
+def _healed(schedule: Schedule, model_sampling: Any, sigmas: Tensor) -> Tensor:
+    step = schedule.traded(levels_of(model_sampling, sigmas))
+    if step is None:
+        return sigmas
+    return torch.cat([sigmas[:step], sigmas[step + 1 : -1], sigmas.new_tensor([sigma_at(model_sampling, HEALING), 0])])
 
 
 def braid_sigmas(
     model: Any, schedule: Schedule, sampler_name: str, scheduler: str, steps: int, denoise: float
 ) -> Tensor:
+    model_sampling = model.get_model_object("model_sampling")
+    sigmas = stock_sigmas(model, sampler_name, scheduler, steps, denoise)
     if schedule.spacing == "fast" and denoise > 0:
         reference = stock_sigmas(model, sampler_name, scheduler, REFERENCE_STEPS)
         reference = reference[-round((len(reference) - 1) * denoise) - 1 :]
-        kept = schedule.thin(levels_of(model.get_model_object("model_sampling"), reference), steps)
-        if kept:
-            return reference[kept]
-    return stock_sigmas(model, sampler_name, scheduler, steps, denoise)
+        if kept := _for_model(schedule, model_sampling).thin(levels_of(model_sampling, reference), steps):
+            sigmas = reference[kept]
+    return _healed(schedule, model_sampling, sigmas)
 
 
-class _Operators:
-    """Applies operators to clean latents during one run, and moves a noise mask and its picture along."""
+def _batch_indices(x: Tensor, seed: int) -> list[int]:
+    """Samplers are not told a latent's batch_index, but can tell which of the seed's noises each item began with."""
+    generator, items = torch.Generator().manual_seed(seed), x.flatten(1).float().cpu()
+    items = items - items.mean(1, keepdim=True)
+    found: dict[int, int] = {}
+    for index in range(max(len(x), LAST_BATCH_INDEX + 1)):
+        deviations = items @ torch.randn(items.shape[1], generator=generator) / items.norm(dim=1)
+        found |= dict.fromkeys((deviations > 6).nonzero().flatten().tolist(), index)
+        if len(found) == len(x):
+            break
+    return [found.get(item, item) for item in range(len(x))]
 
-    def __init__(self, model: StockModel, vae: Any, geometry: Geometry, upscale_model: Any) -> None:
-        self.model, self.guider, self.upscale_model = model, model.denoiser.inner_model, upscale_model
-        self.codec, self.warps = Codec(vae, self.guider.inner_model), Warps(geometry, poll)
-        self.start, self.mask = model.denoiser.latent_image, model.extra_args["denoise_mask"]
-        self.kept: dict[str, tuple[Tensor, Tensor]] = {}
+
+class Operators:
+    """Applies operators to clean latents during one run. Whatever can fail is tried before the first step."""
+
+    def __init__(self, model: StockModel, vae: Any, geometry: Geometry, upscale_model: Any, names: set[str]) -> None:
+        self.model, self.guider, self.upscale_model = model, model.inner_model.denoiser.inner_model, upscale_model
+        self.codec = Codec(vae, self.guider.inner_model)
+        # Some VAEs misreport their stride, so a corner of the latent is taken there and back.
+        corner = self.codec.decode(model.latent_image[:1, ..., :8, :8])
+        cells = size_of(self.codec.encode(corner))
+        height, width = (
+            n * p // c for n, p, c in zip(size_of(model.latent_image), size_of(corner), cells, strict=True)
+        )
+        self.warps = Warps(geometry, (height, width), compute_device(), poll)
+        for name in sorted(names):
+            scale = self._enlarged(name, corner).shape[-1] // corner.shape[-1]
+            self.warps.prepare(name, (height * scale, width * scale))
+        self.places = Places(model, self.guider, self.codec, self.warps)
+        self.placed = {name: self.places.moved(name) for name in {_stage(name) for name in names - {"project"}}}
         self.stages: list[Tensor] = []
         self.previous = ""
+        self._reload()
 
     def __call__(self, name: str, clean: Tensor) -> Tensor:
-        pictures = self.codec.decode(clean)
-        size = (pictures.shape[2], pictures.shape[3])
-        # Enhancing every noisy warm-up picture would darken it (Appendix B).
-        if name != "droste" and self.upscale_model is not None:
-            pictures = upscale(self.upscale_model, pictures)
-        pictures = self.warps(name, pictures, size)
-        if self.previous == name == "droste":
-            self.stages.pop()
-        self.stages.append(pictures.cpu())
-        self.previous = name
-        clean = self.codec.encode(pictures).to(clean)
-        if self.mask is not None:
-            latent, mask = self._kept("twist" if name == "twist" else "droste", size)
-            self.model.denoiser.latent_image, self.model.extra_args["denoise_mask"] = latent, mask
-            clean = latent.lerp(clean, mask)
-        # The VAE or the upscaler may have evicted the model, and its LoRAs with it.
-        comfy.sampler_helpers.prepare_sampling(
-            self.guider.model_patcher, clean.shape, self.guider.conds, self.guider.model_options
-        )
-        return clean
+        before = self.codec.decode(clean)
+        pictures = self.warps(name, self._enlarged(name, before))
+        edited = self.codec.encode(pictures).to(clean)
+        if name == "project":
+            edited = clean.lerp(edited, changed_cells(before, pictures, size_of(clean)).to(clean).view_as(clean[:, :1]))
+        else:
+            if self.previous == name == "droste":
+                self.stages.pop()
+            self.stages.append(pictures.cpu())
+            self.previous = name
+            self.places.enter(self.placed[_stage(name)])
+        self._reload()
+        mask = self.model.extra_args.get("denoise_mask")
+        return edited if mask is None else self.model.latent_image.lerp(edited, mask)
 
-    def _kept(self, name: str, size: Size) -> tuple[Tensor, Tensor]:
-        """The starting latent and its mask under an operator; always from the originals, so no blur builds up."""
-        if name not in self.kept:
-            latent = self.codec.encode(self.warps(name, self.codec.decode(self.start), size)).to(self.start)
-            mask = self.warps.mask(name, self.mask[:, 0].reshape(-1, 1, *latent.shape[-2:]).to(compute_device()), size)
-            self.kept[name] = latent, mask.view_as(latent[:, :1]).expand_as(latent).to(latent)
-        return self.kept[name]
+    def _enlarged(self, name: str, pictures: Tensor) -> Tensor:
+        # Enhancing every noisy warm-up picture would darken it (Appendix B), and a projection only shrinks.
+        enlarge = name in ("twist", "untwist") and self.upscale_model is not None
+        return upscale(self.upscale_model, pictures) if enlarge else pictures
+
+    def _reload(self) -> None:
+        """The VAE or the upscaler may have evicted the guider's models, and their LoRAs with them."""
+        main = self.guider.model_patcher
+        held = [value for value in vars(self.guider).values() if isinstance(value, comfy.model_patcher.ModelPatcher)]
+        others = {"additional_models": [model for model in held if not model.is_clone(main)]}
+        conds = self.guider.conds | {"": [others]}
+        comfy.sampler_helpers.prepare_sampling(main, self.model.latent_image.shape, conds, self.guider.model_options)
+
+    def rewind(self, sigmas: Tensor) -> None:
+        """Take the host's keyframes, which only ever move forward, back to the first of these sigmas."""
+        groups = {cond["hooks"] for _, _, conds in self.places.prompts for cond in conds if cond.get("hooks")}
+        for hook in (hook for group in groups for hook in group.hooks):
+            hook.reset()
+            hook.hook_keyframe.prepare_current_keyframe(float(sigmas[0]) * (1 + 1e-6), {"sample_sigmas": sigmas})
+        if groups:
+            self.guider.model_patcher.clean_hooks()
 
 
-class BraidSampler(comfy.samplers.Sampler):
-    """Wraps a stock sampler. `items` numbers the batch for noise; `on_stages` receives the stage pictures."""
+def _stage(name: str) -> str:
+    return "twist" if name == "twist" else "droste"
+
+
+class BraidSampler(comfy.samplers.KSAMPLER):
+    """Wraps a stock sampler. `items` numbers the batch for noise; `on_done` receives the run's operators."""
 
     def __init__(
         self,
@@ -81,66 +135,73 @@ class BraidSampler(comfy.samplers.Sampler):
         schedule: Schedule,
         upscale_model: Any = None,
         items: Sequence[int] | None = None,
-        on_stages: Callable[[list[Tensor]], None] = lambda stages: None,
+        on_done: Callable[[Operators], None] = lambda operators: None,
     ) -> None:
         if not hasattr(sampler, "sampler_function"):
             raise ValueError("sampler cannot be stopped between steps. Connect one from KSamplerSelect.")
+        super().__init__(self._sample, {}, sampler.inpaint_options)
         self.sampler, self.vae, self.geometry, self.schedule = sampler, vae, geometry, schedule
-        self.upscale_model, self.items, self.on_stages = upscale_model, items, on_stages
+        self.upscale_model, self.items, self.on_done = upscale_model, items, on_done
 
-    def sample(
+    def _sample(
         self,
-        guider: Any,
+        denoiser: Any,
+        x: Tensor,
         sigmas: Tensor,
         extra_args: dict[str, Any],
-        callback: Callable[..., None] | None,
-        noise: Tensor,
-        latent_image: Tensor | None = None,
-        denoise_mask: Tensor | None = None,
-        disable_pbar: bool = False,
+        callback: Callable[[dict[str, Any]], None] | None = None,
+        **_: Any,
     ) -> Tensor:
-        model_sampling = guider.inner_model.model_sampling
-        levels = levels_of(model_sampling, sigmas)
-        self._check(guider, levels, noise)
-        travel = None
-        if self.schedule.time_travel:
+        model_sampling = denoiser.inner_model.inner_model.model_sampling
+        schedule = _for_model(self.schedule, model_sampling)
+        self._check(denoiser, x, levels_of(model_sampling, sigmas), extra_args["model_options"])
+        sigmas, travel = _healed(schedule, model_sampling, sigmas), sigmas[:0]
+        if schedule.time_travel:
             # Travelling above the start would repaint more of a starting picture than denoise allows.
-            travel = travel_sigmas(sigmas, min(sigma_at(model_sampling, self.schedule.time_travel), float(sigmas[0])))
-        total = len(sigmas) - 1 + (0 if travel is None else len(travel) - 1)
-        fresh = Noise(extra_args["seed"] or 0, self.items or range(len(noise)))
+            travel = travel_sigmas(sigmas, min(sigma_at(model_sampling, schedule.time_travel), float(sigmas[0])))
+        placed = schedule.place(levels_of(model_sampling, sigmas), levels_of(model_sampling, travel))
+        steps, seed = len(sigmas) - 1, extra_args["seed"] or 0
+        total = steps + len(travel[1:])
 
-        def report(step: int, clean: Tensor, x: Tensor) -> None:
+        def report(step: int, state: dict[str, Any]) -> None:
             poll()
             if callback:
-                callback(step, clean, x, total)
+                callback(state | {"i": step * steps // total})
 
-        def run(denoiser: Any, x: Tensor, sigmas: Tensor, extra_args: dict[str, Any], **_: Any) -> Tensor:
-            model = StockModel(self.sampler, denoiser, extra_args, fresh, report)
-            operators = _Operators(model, self.vae, self.geometry, self.upscale_model)
-            x = braid(model, x, sigmas, self.schedule.place(levels), operators, fresh, travel)
-            self.on_stages(operators.stages)
-            return x
+        # What looks its sigma up in the run's own must find the healing step and the start of time travel there.
+        options = comfy.model_patcher.create_model_options_clone(extra_args["model_options"])
+        known = torch.cat([sigmas, travel[:1]]).unique().flip(0)
+        options.setdefault("transformer_options", {})["sample_sigmas"] = known
+        fresh = Noise(seed, self.items or _batch_indices(x, seed))
+        model = StockModel(self.sampler, denoiser, x, sigmas, extra_args | {"model_options": options}, fresh, report)
+        operators = Operators(model, self.vae, self.geometry, self.upscale_model, self._names(placed))
+        try:
+            x = braid(model, x, sigmas, placed, operators, fresh)
+            if len(travel):
+                operators.rewind(travel)
+                x = model.renoise(x, travel[0], fresh.like(x, Purpose.TIME_TRAVEL))
+                x = braid(model, x, travel, placed, operators, fresh, steps)
+        finally:
+            operators.places.enter(operators.places.given)
+        self.on_done(operators)
+        return x
 
-        wrapper = comfy.samplers.KSAMPLER(run, inpaint_options=self.sampler.inpaint_options)
-        return wrapper.sample(guider, sigmas, extra_args, None, noise, latent_image, denoise_mask, disable_pbar)
+    def _names(self, placed: Mapping[int, Operator]) -> set[str]:
+        return {operator.name for operator in placed.values()} | ({"project"} if self.schedule.projects else set())
 
-    def _check(self, guider: Any, levels: list[float], noise: Tensor) -> None:
-        if noise.ndim < 4 or noise.shape[2:-2].numel() > 1:
+    def _check(self, denoiser: Any, x: Tensor, levels: list[float], model_options: dict[str, Any]) -> None:
+        if x.ndim < 4 or x.shape[2:-2].numel() > 1:
             raise ValueError(
-                f"latent_image has shape {tuple(noise.shape)}: a video or sound. Use a still picture (length 1)."
+                f"latent_image has shape {tuple(x.shape)}: a video or sound. Use a still picture (length 1)."
             )
         if self.schedule.time_travel and levels[-1] > 0:
             raise ValueError("time_travel needs sigmas that end at 0. Connect the whole schedule, or set it to 0.")
-        if not self.schedule.final_twist:
-            return
-        if levels[0] <= self.schedule.final_twist and not torch.any(noise):
+        if levels[0] <= self.schedule.final_twist and not getattr(denoiser, "noise", x).any():
             raise ValueError(
                 f"sigmas resume at noise level {levels[0]:.2f}, after the last twist at {self.schedule.final_twist:g}. "
-                "Use the Escher sampler for the first part of the sigmas, and a stock sampler for this one."
+                "Set start to twisted, or use a stock sampler for this one."
             )
-        refuse_caches(guider.model_options, "would reuse predictions from before a warp")
-        if not self.geometry.in_place and (found := positional_conditioning(guider)):
-            raise ValueError(
-                f"The conditioning includes {found}, which would stay in place while the picture twists. Remove it, or "
-                "make a picture with it first and start from that, with denoise below 1 and a noise mask if you like."
-            )
+        if self.schedule.start == "twisted" and not getattr(denoiser, "latent_image", x).any():
+            raise ValueError("start is twisted, but latent_image is empty. Encode a finished spiral, or use untwisted.")
+        if self.schedule.warps:
+            refuse_caches(model_options, "would reuse predictions from before a warp")

@@ -60,14 +60,20 @@ class Codec:
             poll()
             image = self.vae.decode(latent)
             images.append(image.reshape(1, *image.shape[-3:]))
-        return to_pictures(torch.cat(images))
+        return to_pictures(_finite(torch.cat(images)))
 
     def encode(self, pictures: Tensor) -> Tensor:
         latents = []
         for picture in pictures.split(1):
             poll()
             latents.append(self.vae.encode(to_image(picture)).float())
-        return self.model.process_latent_in(torch.cat(latents))
+        return self.model.process_latent_in(_finite(torch.cat(latents)))
+
+
+def _finite(values: Tensor) -> Tensor:
+    if not values.isfinite().all():
+        raise ValueError("vae returned NaN. Start ComfyUI with --fp32-vae, or connect a VAE that is fixed for fp16.")
+    return values
 
 
 def upscale(model: Any, pictures: Tensor) -> Tensor:

@@ -1,16 +1,10 @@
 """The host's samplers, schedulers and conditioning, as the braid and the fields need them."""
 
-import inspect
-from collections.abc import Callable
-from itertools import count
 from typing import Any
 
 import comfy.model_sampling
 import comfy.samplers
-from comfy.k_diffusion.sampling import sample_euler
 from torch import Tensor
-
-from ...ops.noise import Noise, Purpose
 
 
 def levels_of(model_sampling: Any, sigmas: Tensor) -> list[float]:
@@ -47,49 +41,3 @@ def positional_conditioning(guider: Any) -> str | None:
 def refuse_caches(model_options: dict[str, Any], reason: str) -> None:
     if "easycache" in model_options.get("transformer_options", {}):
         raise ValueError(f"model has EasyCache or LazyCache, which {reason}. Bypass that node.")
-
-
-class StockModel:
-    """A host denoiser under a stock sampler, which can be stopped and started at any step."""
-
-    def __init__(
-        self,
-        sampler: Any,
-        denoiser: Any,
-        extra_args: dict[str, Any],
-        noise: Noise,
-        report: Callable[[int, Tensor, Tensor], None],
-    ) -> None:
-        self.sampler, self.denoiser, self.extra_args, self.noise, self.report = (
-            sampler,
-            denoiser,
-            extra_args,
-            noise,
-            report,
-        )
-        self.model_sampling = denoiser.inner_model.inner_model.model_sampling
-
-    def run(self, x: Tensor, sigmas: Tensor, step: int) -> Tensor:
-        # Multistep samplers have no history in a single step, and uni_pc is wrong there.
-        function, options = (
-            (self.sampler.sampler_function, self.sampler.extra_options) if len(sigmas) > 2 else (sample_euler, {})
-        )
-        if "noise_sampler" in inspect.signature(function).parameters:
-            draws = count()
-            options = {"noise_sampler": lambda *_: self.noise.like(x, Purpose.SAMPLER, step, next(draws)), **options}
-        extra_args = self.extra_args | {"seed": self.noise.derive(step)}
-
-        def callback(state: dict[str, Any]) -> None:
-            # Adaptive samplers count their own steps.
-            self.report(step + min(state["i"], len(sigmas) - 2), state["denoised"], state["x"])
-
-        # uni_pc writes into its sigmas.
-        return function(
-            self.denoiser, x, sigmas.clone(), extra_args=extra_args, callback=callback, disable=True, **options
-        )
-
-    def predict(self, x: Tensor, sigma: Tensor) -> Tensor:
-        return self.denoiser(x, sigma * x.new_ones(len(x)), **self.extra_args)
-
-    def renoise(self, clean: Tensor, sigma: Tensor, noise: Tensor) -> Tensor:
-        return self.model_sampling.noise_scaling(sigma, noise, clean, False)

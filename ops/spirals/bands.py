@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from ..canvas import Canvas
-from .frame import Frame
 from ..resample import Read, interpolate, smoothstep
+from .frame import Frame
 
 
 class CanvasBand:
@@ -18,9 +18,8 @@ class CanvasBand:
         self.canvas, self.length, self.feather, self.keep = canvas, length, feather, keep
 
     def __call__(self, u: Tensor, angle: Tensor) -> list[Read]:
-        left, top, right, bottom = self.canvas.bounds
         x, y = angle.cos(), angle.sin()
-        nearness = torch.maximum(torch.maximum(x / left, x / right), torch.maximum(y / top, y / bottom))
+        nearness = 1 - self.canvas.depth(x, y)
         below_edge = nearness.log().add_(u).neg_()
         depth = below_edge.remainder(self.length)
         radius = depth.neg().exp_().div_(nearness)

@@ -29,12 +29,16 @@ TIE_WIDTH = 0.7  # the score gap over which two copies blend, per unit of feathe
 
 
 class Inverse:
-    """`chart` takes plane points to torus coordinates; `length` is log λ. Solutions are (x, y, score) rows."""
+    """`chart` takes plane points to torus coordinates; `length` is log λ. Solutions are (x, y, score) rows.
 
-    def __init__(self, chart: Chart, length: float, canvas: Canvas, feather: float = 0.0) -> None:
-        self.chart, self.length, self.canvas, self.feather = chart, length, canvas, feather
+    Those within a depth of `rim` from the canvas's edge get a runner-up, as do those that nearly tie under a feather.
+    """
+
+    def __init__(self, chart: Chart, length: float, canvas: Canvas, rim: float = 0.0, feather: float = 0.0) -> None:
+        self.chart, self.length, self.canvas, self.rim = chart, length, canvas, rim
+        self.tie_gap = max(feather * TIE_WIDTH, 1e-9)
         self.rows, self.columns = NODES_AROUND, max(16, round(NODES_AROUND * length / math.tau))
-        self.copies = 2 if feather else 1
+        self.copies = 2 if rim else 1
         self.nodes = self._flood()
         if (self.nodes[0, 2] == NOWHERE).any():
             raise ValueError(
@@ -49,7 +53,7 @@ class Inverse:
         return math.exp(self.nodes[0, 2].quantile(0.98)) * math.sqrt(2)
 
     def __call__(self, a: Tensor, b: Tensor) -> Tensor:
-        """(copies, 3, ...) solutions: the best and, with a feather, the runner-up."""
+        """(copies, 3, ...) solutions: the best and, with a rim, the runner-up."""
         a, b = (a - a.floor()) * self.columns, (b - b.floor()) * self.rows
         if self.table.device != a.device:
             self.table, self.uneven = self.table.to(a.device), self.uneven.to(a.device)
@@ -62,20 +66,18 @@ class Inverse:
             found[:, hard] = self._solve_in_cells(cell[hard].cpu().long(), target).flatten(0, 1).float().to(a.device)
         return found.view(self.copies, 3, *shape)
 
-    def share(self, found: Tensor, at_home: Tensor | None = None) -> Tensor:
-        """The best copy's weight. It fades at the canvas's edge, unless `at_home`, and meets a tie halfway."""
-        best, second = map(self._fade, found)
-        if at_home is not None:
-            best = best.masked_fill(at_home, 1)
-        lead = 0.5 + 0.5 * smoothstep((found[0, 2] - found[1, 2]) / self._tie_gap)
-        return (lead * best + (1 - lead) * (1 - second)).masked_fill_(found[1, 2] < NOWHERE / 2, 1)
+    @staticmethod
+    def exists(solution: Tensor) -> Tensor:
+        return solution[2] > NOWHERE / 2
+
+    def share(self, found: Tensor, fade: Callable[[Tensor], Tensor]) -> Tensor:
+        """The best copy's weight. It falls with the `fade` of its place, and meets a tie halfway."""
+        best, second = map(fade, found)
+        lead = 0.5 + 0.5 * smoothstep((found[0, 2] - found[1, 2]) / self.tie_gap)
+        return (lead * best + (1 - lead) * (1 - second)).masked_fill_(~self.exists(found[1]), 1)
 
     def _fade(self, solution: Tensor) -> Tensor:
-        return smoothstep(self.canvas.margin(solution[0], solution[1]) / self.feather)
-
-    @property
-    def _tie_gap(self) -> float:
-        return self.feather * TIE_WIDTH
+        return smoothstep(self.canvas.depth(solution[0], solution[1]) / self.rim)
 
     def _offset(self, point: Tensor, target: Tensor) -> Tensor:
         """Q(point) - target to the nearest lattice point, in log units."""
@@ -117,7 +119,7 @@ class Inverse:
         known = (((held[:, :2] - offer[:2]).abs().sum(1) < 1e-4) & (held[:, 2] > NOWHERE)).any(0)
         wins = (offer[2] > held[0, 2]) & ~known
         best, loser = torch.where(wins, offer, held[0]), torch.where(wins, held[0], offer)
-        if not self.feather:
+        if not self.rim:
             return best[None], wins
         # A runner-up is there to take over at the edge, which a symmetric twin cannot do.
         new, old = (v[2] + 10 * self._fade(v) for v in (loser, held[1]))
@@ -174,8 +176,8 @@ class Inverse:
 
     def _may_count(self, best: Tensor, other: Tensor) -> Tensor:
         """Whether a solution near `other` could beat `best`, or be blended with it."""
-        close = other[2] > best[2] - self._tie_gap - 0.1
-        return close | (self.canvas.margin(best[0], best[1]) < self.feather + 0.04) if self.feather else close
+        close = other[2] > best[2] - self.tie_gap - 0.1
+        return close | (self.canvas.depth(best[0], best[1]) < self.rim + 0.04) if self.rim else close
 
     def _corners(self, cell: Tensor) -> Tensor:
         """(copies, 3, 4, N) solutions at the corners of cells."""
@@ -191,7 +193,7 @@ class Inverse:
             error = _newton_step(*self._linearise(solutions[:2].mean(1), middle)).abs().sum(0)
             spread = (solutions[:2].amax(1) - solutions[:2].amin(1)).sum(0)
             off = ~(error < SMOOTH) | (spread > 0.2) | (solutions[2] == NOWHERE).any(0)
-            uneven |= off & (self.share(corners) < 1).any(0) if rank else off
+            uneven |= off & (self.share(corners, self._fade) < 1).any(0) if rank else off
         table = self.nodes.view(-1, self.rows, self.columns)
         table = torch.cat([table, table[:, :1]], 1)
         return torch.cat([table, table[..., :1]], 2).float(), uneven

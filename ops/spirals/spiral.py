@@ -12,17 +12,18 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-import torch
 from torch import Tensor
 
-from .bands import CanvasBand, FrameBand
 from ..canvas import Canvas
-from .families import Conformal, Family, Rimrings, log
-from .frame import Frame
 from ..geometry import Size
-from .inverse import Inverse
 from ..resample import Map, Read
 from ..schedule import Schedule
+from .bands import CanvasBand, FrameBand
+from .copies import Copies
+from .families import Conformal, Family, Rimrings, log
+from .frame import Frame
+from .inverse import Chart
+from .seam import REACH, Seam
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,9 @@ class Spiral:
 
     @property
     def schedule(self) -> Schedule:
-        return Schedule(warm_up=0, first_twist=0, untwist=0) if isinstance(self.family, Rimrings) else Schedule()
+        # Rim Rings' copies are too small, and too many, to be read back.
+        rings = Schedule(warm_up=0, first_twist=0, untwist=0, exact="off")
+        return rings if isinstance(self.family, Rimrings) else Schedule()
 
     @property
     def in_place(self) -> bool:
@@ -62,12 +65,33 @@ class Spiral:
         a = u / self.period.real
         return a, angle.sub(a, alpha=self.period.imag).div_(math.tau)
 
-    def inverse(self, twisted: Canvas, feather: float = 0.0) -> Inverse:
-        return Inverse(lambda x, y: self.to_torus(*self.q(x, y, twisted)), self.period.real, twisted, feather)
+    def follows_seam(self, operator: str) -> bool:
+        """Whether an operator joins the copies along a picture's own seam. An untwisted frame is a seam already."""
+        return operator in ("project", "unroll") and not (self.frame and self.in_place)
+
+    def copies(self, source: Size, feather: float = 0.0, seamed: bool = False) -> Copies:
+        given = self.canvas(source)
+        # The band must be thinner than a copy, for the next one to lie inside it.
+        reach = min(REACH, 0.4 * (1 - self.inset_scale)) if seamed else 0
+        return Copies(lambda x, y: self.to_torus(*self.q(x, y, given)), self.period.real, given, feather, reach)
 
     def mapping(self, operator: str, source: Size, size: Size, feather: float = 0.0) -> Map:
-        given, out = self.canvas(source), self.canvas(size)
-        twisted = out if operator == "twist" else given
+        if operator in ("twist", "droste") or self.in_place:
+            keep = operator == "droste" or (self.in_place and operator != "unroll")
+            band, place = self._band(self.canvas(source), feather, keep), self._place(operator, source, size)
+            return lambda x, y: band(*place(x, y))
+        return self.read(operator, source, size, self.copies(source, feather))
+
+    def read(self, operator: str, source: Size, size: Size, copies: Copies, seam: Seam | None = None) -> Map:
+        """The map of an operator that reads a twisted picture. Without a seam, its copies join along its edge."""
+        given, out, place = self.canvas(source), self.canvas(size), self._place(operator, source, size)
+        # An output that goes on beyond the picture must repeat there too, and so cannot keep the picture's rim.
+        kept = out if operator == "project" and given.holds(out) else None
+        return copies.mapping(lambda x, y: self.to_torus(*place(x, y)), given, seam, kept)
+
+    def _place(self, operator: str, source: Size, size: Size) -> Chart:
+        out = self.canvas(size)
+        twisted = out if operator == "twist" else self.canvas(source)
 
         def place(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
             if operator == "unroll":
@@ -76,25 +100,7 @@ class Spiral:
             x, y = out.to_plane(x, y)
             return self.q(x, y, twisted) if operator in ("twist", "project") else log(x, y)
 
-        if operator in ("twist", "droste") or self.in_place:
-            band = self._band(given, feather, keep=operator == "droste" or (self.in_place and operator != "unroll"))
-            return lambda x, y: band(*place(x, y))
-
-        inverse = self.inverse(given, feather)
-
-        def best_copy(x: Tensor, y: Tensor) -> list[Read]:
-            found = inverse(*self.to_torus(*place(x, y)))
-            best = given.to_pixels(found[0, 0], found[0, 1])
-            if not feather:
-                return [Read(*best)]
-            at_home = None
-            if operator == "project":
-                # The outermost copy is its own best source, and must not fade into a coarser one.
-                at_home = (found[0, :2] - torch.stack(out.to_plane(x, y))).abs().sum(0) < 2e-3
-            share = inverse.share(found, at_home)
-            return [Read(*best, share), Read(*given.to_pixels(found[1, 0], found[1, 1]), 1 - share)]
-
-        return best_copy
+        return place
 
     def braid_mapping(self, operator: str, source: Size, size: Size) -> Map:
         return self.mapping(operator, source, size)

@@ -8,8 +8,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..geometry import Size, warp, watched
+from ..geometry import Size, watched
 from ..resample import Map, Pyramid, Read, accumulate, plan
+from ..warps import Warp, size_of
 from .spiral import Spiral
 
 MOST_TEXELS = 24_000_000
@@ -46,10 +47,12 @@ def zoom_frames(
     picture: Tensor, spiral: Spiral, size: Size, count: int, inward: bool, feather: float, poll: Callable[[], None]
 ) -> Iterator[Tensor]:
     """`count` (C, *size) frames of an endless zoom into a (C, H, W) twisted picture, one period in all."""
-    given, out = spiral.canvas((picture.shape[1], picture.shape[2])), spiral.canvas(size)
-    detail = spiral.inverse(given).magnification * min(1.25 * given.unit, out.unit)
+    source = size_of(picture)
+    given, out = spiral.canvas(source), spiral.canvas(size)
+    unroll = Warp(spiral, "unroll", source, feather, poll)
+    detail = (unroll.copies or spiral.copies(source)).inverse.magnification * min(1.25 * given.unit, out.unit)
     around, along = strip_size(detail, math.tau, spiral.period.real)
-    strip = F.pad(warp(picture[None], spiral, "unroll", (around, along), feather, poll), (0, 0, WRAP, WRAP), "circular")
+    strip = F.pad(unroll(picture[None], (around, along)), (0, 0, WRAP, WRAP), "circular")
 
     def place(x: Tensor, y: Tensor) -> list[Read]:
         a, b = spiral.to_torus(*spiral.q(*out.to_plane(x, y), given))

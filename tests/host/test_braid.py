@@ -84,7 +84,7 @@ def test_128_steps_equal_a_plain_loop_of_appendix_b(toy, travel, tmp_path, figur
 def test_without_operators_euler_is_the_stock_ksampler(family, denoise):
     inputs = tiny_inputs(family)
     latent = {"samples": torch.rand(2, inputs["vae"].latent_channels, 8, 8)}
-    ours, stages = braid(inputs, latent, seed=3, steps=9, cfg=2, denoise=denoise, schedule=NO_OPERATORS)
+    ours, stages, _ = braid(inputs, latent, seed=3, steps=9, cfg=2, denoise=denoise, schedule=NO_OPERATORS)
     assert torch.equal(ours["samples"], plain(inputs, latent, 3, 9, denoise=denoise, cfg=2)["samples"])
     assert stages.shape == (2, 64, 64, 3)
 
@@ -93,7 +93,8 @@ def test_48_fast_steps_draw_the_picture_of_128(toy, figure):
     def pictures(**settings):
         return torch.cat([decoded(toy, braid(toy, empty(384), seed=seed, **settings)[0]) for seed in range(8)])
 
-    fast, full = pictures(), pictures(steps=128, schedule=run("EscherSchedule", spacing="scheduler"))
+    fast = pictures(schedule=run("EscherSchedule", exact="off"))
+    full = pictures(steps=128, schedule=run("EscherSchedule", spacing="scheduler"))
     stock = torch.cat([decoded(toy, plain(toy, empty(384), seed)) for seed in range(8)])
     agreement = [psnr(a, b) for a, b in zip(fast, full, strict=True)]
     scores = [statistics.mean(self_similarity(images, SPIRAL)) for images in (fast, full, stock)]
@@ -121,7 +122,7 @@ def test_braided_tilings_join_across_their_edges(toy, figure):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_every_family_braids_and_shows_its_stages(toy, family):
     geometry = run(family)
-    latent, stages = braid(toy, empty(192, 128), geometry, steps=16)
+    latent, stages, _ = braid(toy, empty(192, 128), geometry, steps=16)
     assert stages.shape == (1 if family == "EscherRimrings" else 4, 128, 192, 3)
     assert error(warp(stages[-1:], "project", geometry)[0], stages[-1:]) < 0.02
     assert error(decoded(toy, latent), stages[-1:]) < 0.15
@@ -140,9 +141,9 @@ def test_seeds_repeat_and_differ(toy):
 def test_each_latent_of_a_batch_equals_its_single_run(toy, sampler):
     latents = toy["vae"].encode(torch.cat([photo(name, (96, 96)) for name in ("coffee", "rocket")]))
     before, settings = latents.clone(), {"steps": 14, "denoise": 0.8, "sampler_name": sampler}
-    both, stages = braid(toy, {"samples": latents}, **settings)
+    both, stages, _ = braid(toy, {"samples": latents}, **settings)
     for item in (0, 1):
-        single, own = braid(toy, {"samples": latents[item : item + 1], "batch_index": [item]}, **settings)
+        single, own, _ = braid(toy, {"samples": latents[item : item + 1], "batch_index": [item]}, **settings)
         assert torch.allclose(both["samples"][item], single["samples"][0], atol=2e-3)
         assert torch.allclose(stages.chunk(2)[item], own, atol=2e-3)
     assert torch.equal(latents, before)
@@ -151,7 +152,7 @@ def test_each_latent_of_a_batch_equals_its_single_run(toy, sampler):
 @pytest.mark.parametrize("steps", [1, 4, 8, 20])
 @pytest.mark.parametrize("spacing", ["fast", "scheduler"])
 def test_few_steps_still_end_in_the_geometry(toy, steps, spacing):
-    latent, stages = braid(toy, empty(256), steps=steps, schedule=run("EscherSchedule", spacing=spacing))
+    latent, stages, _ = braid(toy, empty(256), steps=steps, schedule=run("EscherSchedule", spacing=spacing))
     assert error(warp(stages[-1:], "project")[0], stages[-1:]) < 0.01
     assert self_similarity(decoded(toy, latent), SPIRAL)[0] > 0.3
 
@@ -187,18 +188,15 @@ def test_the_custom_sampler_nodes_equal_the_simple_one(toy):
 
 
 def test_split_sigmas_keep_the_geometry_or_say_what_to_change(toy):
-    sigmas, sampler, euler = (
-        run("EscherSigmas", model=toy["model"]),
-        escher_sampler(toy),
-        comfy.samplers.sampler_object("euler"),
-    )
-    first = advanced(toy, empty(64), sampler, sigmas[:45])
-    joined = advanced(toy, first, euler, sigmas[44:], seed=None)
-    assert torch.allclose(joined["samples"], advanced(toy, empty(64), sampler, sigmas)["samples"], atol=1e-3)
+    sigmas, sampler = run("EscherSigmas", model=toy["model"]), escher_sampler(toy)
+    whole, euler = advanced(toy, empty(64), sampler, sigmas)["samples"], comfy.samplers.sampler_object("euler")
+    for step, second in ((47, euler), (41, escher_sampler(toy, start="twisted"))):
+        first = advanced(toy, empty(64), sampler, sigmas[: step + 1])
+        assert torch.allclose(advanced(toy, first, second, sigmas[step:], seed=None)["samples"], whole, atol=2e-3)
     with pytest.raises(ValueError, match="Split them below"):
         advanced(toy, empty(64), sampler, sigmas[:28])
-    with pytest.raises(ValueError, match="stock sampler for this one"):
-        advanced(toy, first, sampler, sigmas[44:], seed=None)
+    with pytest.raises(ValueError, match="Set start to twisted"):
+        advanced(toy, first, sampler, sigmas[41:], seed=None)
 
 
 def test_unusable_inputs_are_refused(toy):

@@ -71,7 +71,7 @@ def test_every_stock_sampler_braids_and_fuses_to_the_right_spread(sampler, famil
 def test_a_braid_a_tiling_and_a_repaired_field_run_on(family):
     inputs = tiny_inputs(family)
     two = {"samples": torch.cat([latent_for(inputs)["samples"]] * 2)}
-    latent, stages = braid(inputs, latent_image=two, cfg=2, steps=12)
+    latent, stages, _ = braid(inputs, latent_image=two, cfg=2, steps=12)
     assert latent["samples"].shape == two["samples"].shape
     assert latent["samples"].isfinite().all()
     assert len(stages) == 8
@@ -161,15 +161,13 @@ def positional(kind):
 
 
 @pytest.mark.parametrize("kind", ["ControlNet", "area", "mask", "inpainting"])
-def test_conditioning_tied_to_places_is_refused_where_places_move(kind):
+def test_conditioning_tied_to_places_is_refused_on_a_field(kind):
     inputs = positional(kind)
-    with pytest.raises(ValueError, match=f"{kind}.*while the picture twists"):
-        braid(inputs)
     with pytest.raises(ValueError, match=f"{kind}.*every window"):
         field(inputs)
-    for still in (TILING, run("EscherConformal", periods=0)):
-        assert is_picture(braid(inputs, still)[1])
-    assert kind != "ControlNet" or inputs["positive"][0][1]["control"].calls == 20
+    for geometry in (SPIRAL, TILING, run("EscherConformal", periods=0)):
+        assert is_picture(braid(inputs, geometry)[1])
+    assert kind != "ControlNet" or inputs["positive"][0][1]["control"].calls == 30
 
 
 @pytest.mark.parametrize("cache", ["EasyCacheNode", "LazyCacheNode"])

@@ -29,7 +29,10 @@ def test_128_scheduler_steps_are_table_3():
 
 
 def test_48_fast_steps_keep_every_operator_with_its_levels_and_its_noise():
-    (fine, paper), (coarse, fast) = placed(Schedule(spacing="scheduler"), steps=128), placed(run("EscherSchedule"))
+    (fine, paper), (coarse, fast) = (
+        placed(Schedule(spacing="scheduler"), steps=128),
+        placed(run("EscherSchedule", exact="off")),
+    )
     assert len(coarse) == 49
     assert sorted(fast) == [*range(4, 27), 29, 40]
     assert {op: coarse[i : i + 2] for i, op in fast.items()} == {op: fine[i : i + 2] for i, op in paper.items()}
@@ -37,9 +40,7 @@ def test_48_fast_steps_keep_every_operator_with_its_levels_and_its_noise():
 
 def test_eps_models_switch_at_the_same_signal_to_noise_ratio():
     sigmas = run("EscherSigmas", model=MODELS["SD15"])
-    switches = [
-        float(sigmas[step]) for step, op in sorted(placed(Schedule(), "SD15")[1].items()) if op.name != "droste"
-    ]
+    switches = [float(sigmas[step]) for step, op in sorted(placed(Schedule(), "SD15")[1].items()) if "twist" in op.name]
     assert switches == pytest.approx([0.87 / 0.13, 0.83 / 0.17, 1], rel=0.03)
 
 
@@ -56,9 +57,11 @@ def test_any_run_takes_its_steps_and_ends_twisted_once(steps, denoise, scheduler
     levels, operators = placed(schedule, family, steps=steps, denoise=denoise, scheduler=scheduler)
     assert len(levels) == steps + 1
     assert levels == sorted(levels, reverse=True)
-    switches = [op.name for _, op in sorted(operators.items()) if op.name != "droste"]
+    switches = [op.name for _, op in sorted(operators.items()) if "twist" in op.name]
     assert switches in (["twist"], ["twist", "untwist", "twist"])
-    assert len({op.key for op in operators.values()}) == len(operators)
+    keys = [op.key for op in operators.values() if op.name != "project"]
+    assert len(set(keys)) == len(keys)
+    assert steps == 1 or max(operators) < steps - 1  # the model has the last word
 
 
 def test_rimrings_defaults_to_one_twist():

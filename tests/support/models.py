@@ -12,7 +12,7 @@ from comfy.taesd.taesd import TAESD
 from comfy_extras.nodes_upscale_model import UpscaleModelLoader
 from safetensors.torch import save_file
 
-from escher_toy.loading import load_model, load_vae, patcher, prompt
+from escher_toy.loading import MODELS, load_model, load_vae, patcher, prompt
 
 TEXT = 32
 DIT = {
@@ -145,8 +145,8 @@ def tiny_inputs(family, **settings):
     }
 
 
-def toy_inputs():
-    return {"model": load_model(), "vae": load_vae(), "positive": prompt(), "negative": prompt(None)}
+def toy_inputs(scenes="patterns"):
+    return {"model": load_model(MODELS[scenes]), "vae": load_vae(), "positive": prompt(), "negative": prompt(None)}
 
 
 def empty(width, height=None, count=1):

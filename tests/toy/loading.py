@@ -11,9 +11,10 @@ import comfy.supported_models_base
 import torch
 from safetensors.torch import load_file
 
-from .networks import CHANNELS, THEMES, Autoencoder, Denoiser
+from .networks import CHANNELS, GALLERY, THEMES, Autoencoder, Denoiser
 
 FOLDER = Path(__file__).parent
+MODELS = {"patterns": FOLDER / "denoiser.safetensors", "gallery": FOLDER / "gallery.safetensors"}
 
 
 class Format(comfy.latent_formats.LatentFormat):
@@ -30,8 +31,8 @@ class Config(comfy.supported_models_base.BASE):
 class Velocity(Denoiser):
     dtype = torch.float32
 
-    def __init__(self, channels, packing, **_):
-        super().__init__(channels)
+    def __init__(self, channels, packing, shape, **_):
+        super().__init__(channels, **shape)
         self.packing = packing
 
     def forward(self, x, sigma, context, **_):
@@ -44,10 +45,11 @@ def patcher(module):
     return comfy.model_patcher.ModelPatcher(module, management.get_torch_device(), management.unet_offload_device())
 
 
-def load_model(path=FOLDER / "denoiser.safetensors"):
+def load_model(path=MODELS["patterns"]):
     weights = load_file(path)
     channels = weights["enter.weight"].shape[1]
-    config = Config({"channels": channels, "packing": 1 if channels == CHANNELS else 2})
+    shape = GALLERY if "place.weight" in weights else {}
+    config = Config({"channels": channels, "packing": 1 if channels == CHANNELS else 2, "shape": shape})
     if channels != CHANNELS:
         config.latent_format = comfy.latent_formats.Flux2()
     model = comfy.model_base.BaseModel(config, comfy.model_base.ModelType.FLUX, unet_model=Velocity)
@@ -76,10 +78,10 @@ class EscherToy:
 
     @classmethod
     def INPUT_TYPES(cls):
-        return {"required": {}}
+        return {"required": {}, "optional": {"scenes": (list(MODELS),)}}
 
-    def load(self):
-        return load_model(), load_vae(), *map(prompt, THEMES), prompt(None)
+    def load(self, scenes="patterns"):
+        return load_model(MODELS[scenes]), load_vae(), *map(prompt, THEMES), prompt(None)
 
 
 NODE_CLASS_MAPPINGS = {"EscherToy": EscherToy}

@@ -1,11 +1,14 @@
 """The toy's two networks: a stride-8 autoencoder and a flow denoiser. Both take any size."""
 
+from itertools import pairwise
+
 import torch
 import torch.nn.functional as F
 from torch import nn
 
 CHANNELS = 16
 THEMES = ("night", "day")
+GALLERY = {"widths": (64, 96, 128, 160), "placed": True}  # the second denoiser sees further, and knows where it is
 
 
 def conv(n_in, n_out, stride=1):
@@ -60,16 +63,16 @@ class Autoencoder(nn.Module):
 
 
 class Denoiser(nn.Module):
-    """A three-level U-Net that predicts the clean latent, with skip preconditioning."""
+    """A U-Net that predicts the clean latent, with skip preconditioning."""
 
-    def __init__(self, channels=CHANNELS, widths=(64, 96, 128)):
+    def __init__(self, channels=CHANNELS, widths=(64, 96, 128), placed=False):
         super().__init__()
-        a, b, c = widths
         self.embed = nn.Sequential(nn.Linear(16 + len(THEMES), 64), nn.SiLU(), nn.Linear(64, 64), nn.SiLU())
-        self.enter, self.leave = conv(channels, a), conv(a, channels)
-        self.down = nn.ModuleList([conv(a, b, 2), conv(b, c, 2)])
-        self.up = nn.ModuleList([nn.Conv2d(c, b, 1), nn.Conv2d(b, a, 1)])
-        self.blocks = nn.ModuleList(Block(width, 64) for width in (a, b, c, c, b, a))
+        self.enter, self.leave = conv(channels, widths[0]), conv(widths[0], channels)
+        self.place = nn.Conv2d(3, widths[0], 1) if placed else None
+        self.down = nn.ModuleList(conv(a, b, 2) for a, b in pairwise(widths))
+        self.up = nn.ModuleList(nn.Conv2d(a, b, 1) for a, b in pairwise(widths[::-1]))
+        self.blocks = nn.ModuleList(Block(width, 64) for width in (*widths, *widths[::-1]))
 
     def forward(self, x, sigma, theme):
         phase = sigma[:, None] * torch.arange(1, 9, device=x.device) * 2
@@ -78,6 +81,10 @@ class Denoiser(nn.Module):
         variance = s**2 + (1 - s) ** 2
         blocks = iter(self.blocks)
         h, skips = self.enter(x / variance.sqrt()), []
+        if self.place is not None:
+            rows, columns = ((torch.arange(n, device=x.device) + 0.5) * 4 / n - 2 for n in x.shape[2:])
+            v, u = torch.meshgrid(rows, columns, indexing="ij")
+            h = h + self.place(torch.stack([u, v, torch.maximum(u.abs(), v.abs()) * 2 - 2])[None].to(x.dtype))
         for down in self.down:
             skips.append(next(blocks)(h, embedding))
             h = down(skips[-1])
