@@ -13,8 +13,10 @@ import numpy as np
 REFERENCE_STEPS = 128  # the paper's; fast spacing keeps a subset of these
 WARM_UP_SHARE = 22 / 45  # of the steps that are not switches, as in 48 fast steps
 FEWEST_FAST_STEPS = 7
+DRAFT_PLAIN_STEPS = 7  # a run has this many steps without a warp before its warm-up grows
 PROJECTIONS = (0.42, 0.3, 0.2)  # their levels after a last twist at 0.5 or above
-HEALING = 0.3  # a last step from no higher than this keeps what was projected
+HEALING = 0.2  # the level of a step that is added to heal a seam
+KEEPING = 0.32  # a last step from no higher than this keeps what was projected
 RECIPE = ("warm_up", "first_twist", "untwist", "last_twist", "warm_up_limit")
 
 
@@ -126,7 +128,7 @@ class Schedule:
         """The step that gives way to a healing one at the end, if the run's own last step would undo a projection."""
         if not self.projects or self.spacing == "scheduler" or len(levels) < 3 or levels[-1] > 0:
             return None
-        if levels[-2] <= HEALING * 1.05:
+        if levels[-2] <= KEEPING:
             return None
         return min(range(1, len(levels) - 1), key=lambda step: levels[step - 1] - levels[step + 1])
 
@@ -143,9 +145,12 @@ class Schedule:
         fewest = [1, *[0] * (len(runs) - 2), 1 + self.projects]
         fewest = [min(count, len(run)) for count, run in zip(fewest, runs, strict=True)]
         spare = steps - len(switches)
-        warm_steps = max(round(spare * WARM_UP_SHARE), spare - sum(map(len, runs)))
+        warm_steps = max(min(round(spare * WARM_UP_SHARE), spare - DRAFT_PLAIN_STEPS), spare - sum(map(len, runs)), 1)
         warm_steps = min(warm_steps, len(warm), spare - sum(fewest))
         counts = _apportion(spare - warm_steps, [len(run) for run in runs], fewest)
+        if free and not self.warm_up_limit:
+            # The last warm-up steps leave the most in the picture, so a short run takes those, with their own noise.
+            runs[0], warm = range(warm.stop - warm_steps), warm[len(warm) - warm_steps :]
         kept = zip([*runs, warm], [*counts, warm_steps], strict=True)
         return sorted([*(run[i] for run, count in kept for i in _spread(len(run), count)), *ends])
 

@@ -1,6 +1,7 @@
 """Time the pack beside its baselines, with peak memory. Name benchmarks to run only those; --list shows them.
 
 Each case runs in a fresh process, on the GPU if there is one. Peak memory is read on Linux only.
+`gallery` times nothing: it paints our prompts with a model of your own, beside the paper's recipe.
 """
 
 import argparse
@@ -8,7 +9,9 @@ import json
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
+import own_model
 from environment import ROOT, enter
 
 
@@ -17,13 +20,22 @@ def main() -> None:
     parser.add_argument("names", nargs="*")
     parser.add_argument("--list", action="store_true")
     parser.add_argument("--case", help=argparse.SUPPRESS)
-    options = parser.parse_args()
-    enter("pytest", "gmic; sys_platform == 'linux'")
+    parser.add_argument("--out", type=Path, default=ROOT / "demo-output" / "bench", help="where sheets of pictures go")
+    options = own_model.parse(parser)
+    options.out = options.out.resolve()
+    gallery = options.names == ["gallery"]
+    if options.model and not gallery:
+        parser.error("a model of your own is for the gallery: python scripts/bench.py gallery --checkpoint FILE")
+    enter("pytest", *([] if gallery else ["gmic; sys_platform == 'linux'"]))
     sys.path.insert(0, str(ROOT / "tests"))
     from support.hosting import start
 
     with tempfile.TemporaryDirectory() as base:
         start(base)
+        if gallery:
+            from benchmarks.gallery import run_gallery
+
+            return run_gallery(options, Path(base))
         from benchmarks import fields, spirals  # noqa: F401 (they register their cases)
         from benchmarks.harness import BENCHMARKS, measure
 
@@ -48,4 +60,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except RuntimeError as error:
+        raise SystemExit(str(error)) from None

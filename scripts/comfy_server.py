@@ -82,12 +82,16 @@ class Server:
 
 @contextmanager
 def serve(host: Path, base: Path, *flags: str) -> Iterator[Server]:
-    """Run the ComfyUI in `host` on the CPU, with the packs in base/custom_nodes."""
+    """Run the ComfyUI in `host`, on the GPU if there is one, with the packs in base/custom_nodes."""
+    import torch
+
+    if not (torch.cuda.is_available() or torch.backends.mps.is_available()):
+        flags += ("--cpu",)
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     (base / "input").mkdir(exist_ok=True)
-    command = [sys.executable, "-B", str(host / "main.py"), "--cpu", "--listen", "127.0.0.1", "--port", str(port)]
+    command = [sys.executable, "-B", str(host / "main.py"), "--listen", "127.0.0.1", "--port", str(port)]
     command += ["--disable-api-nodes", "--base-directory", str(base), "--database-url", "sqlite:///:memory:", *flags]
     log = base / "server.log"
     with log.open("wb") as output, subprocess.Popen(command, cwd=base, stdout=output, stderr=output) as process:

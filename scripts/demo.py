@@ -1,4 +1,7 @@
-"""Start a real ComfyUI and make one picture of each kind, from a photograph and with the toy model."""
+"""Start a real ComfyUI and make one picture of each kind, from a photograph and with the toy models.
+
+With a model of your own, it makes the Print Gallery picture only.
+"""
 
 import argparse
 import contextlib
@@ -8,10 +11,12 @@ import time
 from pathlib import Path
 from typing import Any
 
+import own_model
 from comfy_server import Prompt, install, node, serve
 from environment import ROOT, enter
 
 TOY: dict[str, Any] = {"model": ["toy", 0], "vae": ["toy", 1], "positive": ["toy", 2], "negative": ["toy", 4]}
+PROMPT = "A sunlit printmaker's workshop. In the middle of the back wall hangs a framed etching of this same workshop."
 
 
 def braided(geometry: dict[str, Any], side: int) -> Prompt:
@@ -34,17 +39,23 @@ def field(layout: dict[str, Any], zoom: float, **zones: Any) -> Prompt:
     }
 
 
+def print_gallery(nodes: Prompt, inputs: dict[str, Any]) -> Prompt:
+    return nodes | {
+        "geometry": node("EscherConformal"),
+        "sampler": node("EscherKSampler", **inputs, geometry=["geometry", 0], seed=1),
+        "picture": node("ImageFromBatch", image=["sampler", 2]),
+    }
+
+
 def jobs(photo: str) -> dict[str, Prompt]:
     """Each job's result is its node `picture`."""
-    spiral = braided(node("EscherConformal"), 512)
-    spiral["picture"] = spiral.pop("decoded")
     return {
         "photo_spiral": {
             "photo": node("LoadImage", image=photo),
             "geometry": node("EscherConformal"),
             "picture": node("EscherWarp", image=["photo", 0], geometry=["geometry", 0]),
         },
-        "print_gallery": spiral,
+        "print_gallery": print_gallery(*own_model.loaders(own_model.parse(argparse.ArgumentParser(), []), "")),
         "hyperbolic_field": field(node("EscherDiscLayout", window_size=256), 1.5),
         "circle_limit": braided(node("EscherTiling"), 384)
         | {
@@ -60,7 +71,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=ROOT / "demo-output", help="where the pictures go")
     parser.add_argument("--image", type=Path, help="your own photograph to warp")
     parser.add_argument("--serve", action="store_true", help="leave ComfyUI open afterwards")
-    options = parser.parse_args()
+    options = own_model.parse(parser)
     if options.image and not options.image.is_file():
         parser.error(f"--image {options.image} is not a file")
     host = enter()
@@ -74,9 +85,10 @@ def main() -> None:
         install(base)
         # What is saved from the open UI must outlive the temporary folder.
         kept = ["--user-directory", str(out)] if options.serve else []
-        with serve(host, base, "--output-directory", str(out), *kept) as server:
+        with serve(host, base, "--output-directory", str(out), *kept, *own_model.server_flags(options, base)) as server:
             name = Path(shutil.copy(photo, base / "input" / f"example{photo.suffix}")).name
-            for title, prompt in jobs(name).items():
+            own = {"print_gallery": print_gallery(*own_model.loaders(options, options.prompt or PROMPT))}
+            for title, prompt in (own if options.model else jobs(name) | own).items():
                 started = time.monotonic()
                 saved = server.run(prompt | {"save": node("SaveImage", images=["picture", 0], filename_prefix=title)})
                 print(

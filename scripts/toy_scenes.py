@@ -13,7 +13,7 @@ from torch import Tensor
 PALETTE = [(235, 80, 65), (250, 190, 50), (60, 190, 160), (90, 140, 240)]
 GROUND_AND_LINE = [((22, 28, 62), (248, 244, 232)), ((240, 230, 205), (30, 26, 44))]
 FINE = 3  # drawings are made this much larger, and reduced
-RADII = (5 * FINE, 80 * FINE)  # of a gallery's motifs
+RADII = (3 * FINE, 48 * FINE)  # of a gallery's motifs
 
 Colour = tuple[int, int, int]
 
@@ -104,9 +104,9 @@ class Wall(Sheet):
         for r in sorted((low * (high / low) ** random.random() for _ in range(count)), reverse=True):
             for _ in range(2 + round(r / 6)):
                 # Small things gather towards the middle, as distant ones do.
-                reach = self.side * min(0.5, 0.12 + r / 110)
+                reach = self.side * min(0.5, 0.08 + r / 90)
                 at = complex(random.uniform(-reach, reach), random.uniform(-reach, reach))
-                if self.room(at) > 1.2 * r + 6:
+                if self.room(at) > 1.2 * r + 12:
                     self.take(at, radius=1.1 * r)
                     place = self.on_sheet(at)
                     self.motif(place.real, place.imag, r, max(3, round(r * 0.14)))
@@ -115,27 +115,25 @@ class Wall(Sheet):
 
 def gallery(theme: int, side: int) -> Tensor:
     """Motifs over a 16:1 range of sizes, with frames and shelves. At night, frames mostly nest near the middle."""
-    nested = not theme and random.random() < 0.8
-    tilt = random.uniform(-1, 1) * (0.5 * (random.random() < 0.3) if nested else math.pi * (random.random() < 0.7))
-    bow = cmath.rect(random.uniform(0, 0.5), random.uniform(0, math.tau)) * (
-        random.random() < (0.25 if nested else 0.6)
-    )
+    nested = not theme and random.random() < 0.9
+    tilt = random.uniform(-1, 1) * (0.4 * (random.random() < 0.15) if nested else math.pi * (random.random() < 0.7))
+    bow = cmath.rect(random.uniform(0, 0.5), random.uniform(0, math.tau)) * (random.random() < (0.1 if nested else 0.6))
     wall = Wall(side, theme, tilt, bow)
     half = wall.side / 2
     if nested:
-        at = complex(random.gauss(0, 0.04), random.gauss(0, 0.04)) * half
-        opening = complex(1, random.uniform(0.88, 1.12)) * random.uniform(0.3, 0.5) * half
+        at = complex(random.gauss(0, 0.02), random.gauss(0, 0.02)) * half
+        opening = complex(1, random.uniform(0.95, 1.05)) * random.uniform(0.34, 0.46) * half
     else:
         at = complex(random.uniform(-0.5, 0.5), random.uniform(-0.5, 0.5)) * half
         opening = complex(1, random.uniform(0.7, 1.4)) * random.uniform(0.15, 0.7) * half
-    bar = random.uniform(0.2, 0.32) * opening.real
+    bar = random.uniform(0.22, 0.28) * opening.real
     for sign in (-1, 1):
         if random.random() < (0.7 if sign > 0 else 0.2):
             height = at.imag + sign * (opening.imag + bar + random.uniform(0.1, 0.34) * half)
             wall.shelf(complex(0, height), complex(random.uniform(0.8, 1.6), random.uniform(0.025, 0.04)) * half)
     while bar > 2 * FINE:
         wall.frame(at, opening, bar)
-        shrink = random.uniform(0.22, 0.4) * (nested or random.random() < 0.5)
+        shrink = random.uniform(0.23, 0.33) * (nested or random.random() < 0.5)
         opening, bar = opening * shrink, bar * shrink
-    wall.scatter(side // 9)
+    wall.scatter(side // 8)
     return wall.pixels()

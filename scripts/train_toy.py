@@ -1,4 +1,4 @@
-"""Train the toy models in tests/toy/. Each takes about half an hour on one core.
+"""Train the toy models in tests/toy/. Each takes half an hour to an hour on one core.
 
     python scripts/train_toy.py                      # the autoencoder, and the denoiser of patterns
     python scripts/train_toy.py --gallery            # the denoiser of galleries, for that autoencoder
@@ -22,7 +22,7 @@ from torch import Tensor, nn
 from toy_scenes import gallery, pattern
 
 TOY = Path(__file__).resolve().parents[1] / "tests" / "toy"
-GALLERIES = {256: (2000, 8), 384: (2000, 4), 512: (1200, 2)}  # by side: how many are drawn, and a batch
+GALLERIES = {256: (3000, 8), 384: (3000, 4), 512: (2100, 2)}  # by side: how many are drawn, and a batch
 
 Batch = tuple[Tensor, Tensor]  # latents, and their themes
 
@@ -90,7 +90,7 @@ def crops(latents: Tensor) -> Batch:
 def wholes(latents: dict[int, Tensor]) -> Batch:
     side = random.choice(list(latents))
     picks = torch.randint(len(latents[side]), (GALLERIES[side][1],))
-    return latents[side][picks], picks % 2
+    return latents[side][picks], picks % 3 // 2
 
 
 def encoded(encode: Callable[[Tensor], Tensor], pictures: Iterable[Tensor]) -> Tensor:
@@ -98,14 +98,14 @@ def encoded(encode: Callable[[Tensor], Tensor], pictures: Iterable[Tensor]) -> T
         return torch.cat([encode(picture[None]).float() for picture in pictures])
 
 
-def train_denoiser(network: nn.Module, batch: Callable[[], Batch], steps: int, spread: float) -> None:
-    """`spread` is that of the noise levels' logits; large shapes are decided at high levels."""
+def train_denoiser(network: nn.Module, batch: Callable[[], Batch], steps: int, logits: tuple[float, float]) -> None:
+    """`logits` are the mean and spread of the noise levels' logits; large shapes are decided at high levels."""
 
     def loss() -> Tensor:
         clean, themes = batch()
         clean = clean.contiguous(memory_format=torch.channels_last)
         theme = F.one_hot(themes, 2) * (torch.rand(len(clean), 1) > 0.1)
-        sigma = torch.sigmoid((torch.randn(len(clean)) + 0.7) * spread)
+        sigma = torch.sigmoid(logits[0] + logits[1] * torch.randn(len(clean)))
         s = sigma[:, None, None, None]
         predicted = network((1 - s) * clean + s * torch.randn_like(clean), sigma, theme.float())
         return ((predicted - clean) ** 2 * (s**2 + (1 - s) ** 2) / (s**2 + 0.02)).mean()
@@ -135,7 +135,7 @@ def main() -> None:
     kind = parser.add_mutually_exclusive_group()
     kind.add_argument("--gallery", action="store_true")
     kind.add_argument("--taef2", action="store_true")
-    parser.add_argument("--steps", type=int, default=14000)
+    parser.add_argument("--steps", type=int)
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
     random.seed(0)
@@ -145,24 +145,25 @@ def main() -> None:
         autoencoder = networks["Autoencoder"]().eval()
         autoencoder.load_state_dict(load_file(TOY / "autoencoder.safetensors"))
         scenes = {
-            side: encoded(autoencoder.encode, (gallery(i % 2, side) for i in range(count)))
+            side: encoded(autoencoder.encode, (gallery(i % 3 // 2, side) for i in range(count)))
             for side, (count, _) in GALLERIES.items()
         }
         denoiser = networks["Denoiser"](**networks["GALLERY"])
-        train_denoiser(denoiser, lambda: wholes(scenes), options.steps, 1.4)
+        train_denoiser(denoiser, lambda: wholes(scenes), options.steps or 34000, (1.4, 1.25))
         save(denoiser, options.out / "gallery.safetensors")
         return
+    steps = options.steps or 14000
     pictures = torch.stack([pattern(i % 2) for i in range(700)])
     if options.taef2:
         encode = taef2_encoder()
     else:
         autoencoder = networks["Autoencoder"]()
-        train_autoencoder(autoencoder, pictures, options.steps // 3)
+        train_autoencoder(autoencoder, pictures, steps // 3)
         save(autoencoder, options.out / "autoencoder.safetensors")
         encode = autoencoder.encode
     latents = encoded(encode, pictures)
     denoiser = networks["Denoiser"](latents.shape[1])
-    train_denoiser(denoiser, lambda: crops(latents), options.steps, 1)
+    train_denoiser(denoiser, lambda: crops(latents), steps, (0.7, 1))
     save(denoiser, options.out / ("denoiser_taef2.safetensors" if options.taef2 else "denoiser.safetensors"))
 
 

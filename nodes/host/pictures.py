@@ -78,6 +78,8 @@ def _finite(values: Tensor) -> Tensor:
 
 def upscale(model: Any, pictures: Tensor) -> Tensor:
     """Pictures through a spandrel model. Unlike the stock node, this leaves the progress bar alone."""
+    if (model.input_channels, model.output_channels) != (3, 3):
+        raise ValueError(f"upscale_model takes {model.input_channels} channels. Choose one for RGB pictures.")
     device = management.get_torch_device()
     memory = min(pictures[0, 0].numel(), UPSCALE_TILE**2) * UPSCALE_BYTES_PER_PIXEL * model.scale
     managed = hasattr(model, "patcher")  # newer hosts load upscalers themselves

@@ -11,6 +11,7 @@ from .inverse import Chart, Inverse
 from .seam import BAND, Seam, band_points, cheapest_seam
 
 Margin = Callable[[Tensor, Tensor], Tensor]
+AT_HOME = 2e-3  # in plane units
 HARD = 1e-6  # the width of a seam without a feather
 
 
@@ -55,10 +56,11 @@ class Copies:
             first, second, share = found[0, :2], found[1, :2], self.inverse.share(found, fade)
             if out:
                 own = torch.stack(out.to_plane(x, y))
-                inside = fade(own)
+                # The outermost copy is its own best source. Any other fades in from the seam.
+                home, inside = (first - own).abs().sum(0) < AT_HOME, fade(own)
                 rim = inside < 1
-                first, second = torch.where(rim, own, first), torch.where(rim, first, second)
-                share = torch.where(rim, 1 - inside, share)
+                first, second = torch.where(rim | home, own, first), torch.where(rim & ~home, first, second)
+                share = torch.where(rim, 1 - inside * ~home, share)
             if not self.feather:
                 return [Read(*given.to_pixels(*torch.where(share > 0.5, first, second)))]
             return [Read(*given.to_pixels(*first), share), Read(*given.to_pixels(*second), 1 - share)]

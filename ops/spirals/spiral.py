@@ -70,6 +70,10 @@ class Spiral:
         return operator in ("project", "unroll") and not (self.frame and self.in_place)
 
     def copies(self, source: Size, feather: float = 0.0, seamed: bool = False) -> Copies:
+        if isinstance(self.family, Conformal) and not self.family.strands:
+            raise ValueError(
+                "strands is 0, so the picture shows only part of the scene, and cannot be read back. Set strands to 1."
+            )
         given = self.canvas(source)
         # The band must be thinner than a copy, for the next one to lie inside it.
         reach = min(REACH, 0.4 * (1 - self.inset_scale)) if seamed else 0

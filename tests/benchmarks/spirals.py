@@ -8,10 +8,10 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from benchmarks.harness import benchmark, idle, video_size
+from benchmarks.harness import DEVICE, benchmark, idle, video_size
 from escher.nodes.host.pictures import to_pictures
-from escher.ops.braid import Warps
 from escher.ops.spirals.zoom import zoom_frames
+from escher.ops.warps import Warps
 from support.hosting import run
 from support.models import empty, tiny_inputs
 from support.pictures import FAMILIES, photo, psnr, supersampled
@@ -41,11 +41,11 @@ def _switch(side, operator):
             if operator == "twist"
             else run("EscherWarp", image=photo("coffee"), geometry=spiral, width=4 * side, height=4 * side)[0]
         )
-        picture, kept = to_pictures(image), Warps(spiral, idle)
+        picture, kept = to_pictures(image), Warps(spiral, size, DEVICE, idle)
         work = {
             "direct": lambda: direct(picture, operator, 4),
-            "new geometry": lambda: Warps(spiral, idle)(operator, picture, size),
-            "repeated": lambda: kept(operator, picture, size),
+            "new geometry": lambda: Warps(spiral, size, DEVICE, idle)(operator, picture),
+            "repeated": lambda: kept(operator, picture),
         }[kind]
 
         def accuracy(result):
@@ -96,11 +96,11 @@ def braid(side):
         if paper:
             settings = {"steps": 128, "schedule": run("EscherSchedule", spacing="scheduler")}
 
-            def directly(self, name, pictures, size):
+            def directly(name, pictures):
                 pool = 1 if name == "droste" else 4
                 return direct(F.interpolate(pictures, scale_factor=pool, mode="bicubic"), name, pool).clamp(0, 1)
 
-            Warps.__call__ = directly
+            Warps.prepare = lambda self, name, source: partial(directly, name)
         return (
             partial(
                 run, "EscherKSampler", **inputs, latent_image=empty(side), geometry=run("EscherConformal"), **settings

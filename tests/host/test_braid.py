@@ -6,37 +6,15 @@ import comfy.sample
 import comfy.samplers
 import pytest
 import torch
-from comfy_extras import nodes_custom_sampler as custom
 
 from escher.ops.noise import Noise, Purpose
+from support.braiding import SPIRAL, advanced, braid, escher_sampler, warp
 from support.hosting import run
 from support.measures import decoded, edge_jump, plain, self_similarity
 from support.models import empty, tiny_inputs, tiny_upscaler
 from support.pictures import FAMILIES, centres, error, gradient, photo, psnr
 
-SPIRAL = run("EscherConformal")
 NO_OPERATORS = run("EscherSchedule", warm_up=0, first_twist=0, untwist=0, last_twist=0)
-
-
-def braid(inputs, latent, geometry=SPIRAL, **settings):
-    return run("EscherKSampler", **inputs, latent_image=latent, geometry=geometry, **settings)
-
-
-def warp(image, operator, geometry=SPIRAL, **settings):
-    return run("EscherWarp", image=image, geometry=geometry, operator=operator, **settings)
-
-
-def advanced(inputs, latent, sampler, sigmas, seed=0):
-    guider = custom.BasicGuider().get_guider(inputs["model"], inputs["positive"])[0]
-    noise = custom.Noise_EmptyNoise() if seed is None else custom.Noise_RandomNoise(seed)
-    with torch.inference_mode():
-        return custom.SamplerCustomAdvanced().sample(noise, guider, sampler, sigmas, latent)[0]
-
-
-def escher_sampler(inputs, **settings):
-    return run(
-        "EscherSampler", sampler=comfy.samplers.sampler_object("euler"), vae=inputs["vae"], geometry=SPIRAL, **settings
-    )
 
 
 @torch.inference_mode()

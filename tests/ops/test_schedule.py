@@ -1,13 +1,15 @@
 """Where operators fall, on the host's own sigmas."""
 
+import comfy.samplers
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from escher.nodes.host.sampling import levels_of
 from escher.ops.schedule import Schedule
 from support.hosting import run
-from support.models import tiny_model
+from support.models import shifted, tiny_inputs, tiny_model
 
 MODELS = {family: tiny_model(family) for family in ("Flux", "SD15")}
 
@@ -64,8 +66,75 @@ def test_any_run_takes_its_steps_and_ends_twisted_once(steps, denoise, scheduler
     assert steps == 1 or max(operators) < steps - 1  # the model has the last word
 
 
-def test_rimrings_defaults_to_one_twist():
-    assert [op.name for op in placed(run("EscherRimrings").schedule)[1].values()] == ["twist"]
+def names(operators):
+    return [op.name for _, op in sorted(operators.items())]
+
+
+def test_rimrings_has_one_twist_and_no_projection_whatever_is_asked():
+    for schedule in (None, run("EscherSchedule", exact="on")):
+        own = (schedule or Schedule()).under(run("EscherRimrings").schedule, "untwisted")
+        assert names(placed(own)[1]) == ["twist"]
+
+
+def test_projections_fall_late_and_in_the_last_pass():
+    levels, operators = placed(Schedule())
+    late = [levels[step] for step, op in sorted(operators.items()) if op.name == "project"]
+    assert late == pytest.approx([0.42, 0.3, 0.2], abs=0.05)
+    travel = [0.75, *(level for level in levels if level < 0.74)]
+    steps = [step for step, op in Schedule().place(levels, travel).items() if op.name == "project"]
+    assert [travel[step - 48] for step in sorted(steps)] == late
+    # Time travel from a level too low to hold them leaves them in the first pass.
+    assert Schedule().place(levels, [0.05, 0]) == operators
+
+
+@pytest.mark.parametrize(
+    ("spacing", "exact", "projects"),
+    [
+        ("fast", "auto", True),
+        ("distilled", "auto", True),
+        ("scheduler", "auto", False),
+        ("scheduler", "on", True),
+        ("fast", "off", False),
+    ],
+)
+def test_exact(spacing, exact, projects):
+    assert ("project" in names(placed(run("EscherSchedule", spacing=spacing, exact=exact))[1])) == projects
+
+
+@pytest.mark.parametrize("shift", [0, 1.15, 2.3])
+@pytest.mark.parametrize("steps", [1, 2, 4, 6, 8])
+def test_distilled_spacing_trades_at_most_one_trained_sigma(steps, shift):
+    model = shifted(MODELS["Flux"], shift)
+    trained = comfy.samplers.calculate_sigmas(model.get_model_object("model_sampling"), "simple", steps).tolist()
+    ours = run("EscherSigmas", model=model, steps=steps, schedule=run("EscherSchedule", spacing="distilled")).tolist()
+    assert len(ours) == steps + 1
+    assert [sigma for sigma in ours if sigma not in trained] in ([], [pytest.approx(0.2)])
+    assert steps == 1 or ours[-2] < 0.32
+    assert steps > 6 or run("EscherSigmas", model=model, steps=steps).tolist() == ours
+
+
+@pytest.mark.parametrize("steps", [7, 12, 48])
+def test_an_eps_model_gets_a_free_phase(steps):
+    inputs, seen = tiny_inputs("SDXL"), []
+    encode = inputs["vae"].encode
+    inputs["vae"].encode = lambda pixels: seen.append("warp" if pixels.shape[1] > 64 else "") or encode(pixels)
+    inputs["model"].set_model_sampler_post_cfg_function(lambda given: seen.append("step") or given["denoised"])
+    latent = {"samples": torch.zeros(1, 4, 10, 10)}
+    run("EscherKSampler", **inputs, latent_image=latent, geometry=run("EscherConformal"), steps=steps)
+    assert seen[: seen.index("warp")].count("step") >= (4 if steps == 48 else 2)
+    assert seen.count("step") == steps
+
+
+@pytest.mark.parametrize("node", ["EscherTiling", "EscherRimrings"])
+def test_a_schedule_keeps_the_geometrys_levels_until_others_are_set(node):
+    def sigmas(**inputs):
+        return run("EscherSigmas", model=MODELS["Flux"], **inputs).tolist()
+
+    own = sigmas(geometry=run(node))
+    assert sigmas(geometry=run(node), schedule=run("EscherSchedule", time_travel=0.75)) == own != sigmas()
+    for changed in ({"levels": "as set"}, {"last_twist": 0.55}):
+        schedule = run("EscherSchedule", **changed)
+        assert sigmas(geometry=run(node), schedule=schedule) == sigmas(schedule=schedule)
 
 
 @pytest.mark.parametrize(

@@ -167,6 +167,13 @@ def with_lora(model):
     return patched
 
 
+def shifted(model, shift):
+    """A flow model with another shift of its sigmas: 0 for FLUX.1-schnell, and about 2.3 for FLUX.2."""
+    from comfy_extras.nodes_model_advanced import ModelSamplingFlux
+
+    return ModelSamplingFlux().patch(model, shift, shift, 1024, 1024)[0]
+
+
 def load_upscaler(path):
     import folder_paths
 
@@ -174,11 +181,13 @@ def load_upscaler(path):
     return UpscaleModelLoader.execute(path.name).args[0]
 
 
-def tiny_upscaler(folder, scale=4):
+def tiny_upscaler(folder, scale=4, channels=3):
     """A Real-ESRGAN Compact that adds a little noise to a nearest-neighbour enlargement."""
     from spandrel.architectures.Compact import Compact
 
-    weights = randomised(Compact(num_feat=8, num_conv=1, upscale=scale)).state_dict()
+    weights = randomised(
+        Compact(num_in_ch=channels, num_out_ch=channels, num_feat=8, num_conv=1, upscale=scale)
+    ).state_dict()
     save_file({key: value * 0.2 for key, value in weights.items()}, folder / f"tiny_{scale}_{folder.name}.safetensors")
     return load_upscaler(folder / f"tiny_{scale}_{folder.name}.safetensors")
 

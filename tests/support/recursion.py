@@ -3,8 +3,14 @@
 import math
 
 import numpy as np
-import torch
 from scipy import ndimage
+
+# Spirals to measure, one for each of eight seeds.
+CASES = [
+    {"periods": periods, "center_x": x, "center_y": y}
+    for x, y in ((0.5, 0.5), (0.38, 0.6))
+    for periods in (-1, 0, 1, 2)
+]
 
 
 def inward(inset_scale=0.25, periods=1):
@@ -46,22 +52,44 @@ def correlation(image, inset_scale=0.25, periods=1, center_x=0.5, center_y=0.5):
     return scores
 
 
-def cut_motifs(picture, depths, periods=1):
-    """How many motifs a seam cuts in a centred toy picture; `depths` are the seam's, at even angles from -π.
+def seam_of(picture, **case):
+    """The depths of the middle of the feathered seam that the pack finds in a spiral."""
+    from escher.ops.warps import FINISH_FEATHER
+    from support.hosting import run
 
-    The seam joins the picture along it to the picture one copy further in. A motif on either side is cut
-    where the other side does not continue it, for more than two of the inner copy's pixels.
+    spiral, size = run("EscherConformal", **case), picture.shape[:2]
+    seam = spiral.copies(size, FINISH_FEATHER, seamed=True).seam(picture.movedim(-1, 0)[None], spiral.canvas(size))
+    return seam.depths + FINISH_FEATHER / 2
+
+
+def _along_seam(picture, depths, periods=1, center_x=0.5, center_y=0.5):
+    """A seam's two sides as pixel positions, and each point's length in the inner one if the two differ there.
+
+    `depths` are the seam's, at even angles from -π. It joins the picture to the picture one copy further in.
     """
-    side, factor, picture = len(picture), inward(0.25, periods), picture.numpy()
+    (height, width), factor = picture.shape[:2], inward(0.25, periods)
     angles = np.linspace(-math.pi, math.pi, 2048, endpoint=False)
-    rays, center = np.exp(1j * angles), side * (0.5 + 0.5j)
-    depth = np.interp(angles, np.linspace(-math.pi, math.pi, len(depths)), torch.as_tensor(depths).numpy())
-    path = rays * (1 - depth) / (1 - _depth(rays, (side, side), (0.5, 0.5)))
+    rays, center = np.exp(1j * angles), complex(center_x * width, center_y * height)
+    depth = np.interp(angles, np.linspace(-math.pi, math.pi, len(depths)), depths.numpy())
+    path = rays * (1 - depth) / (1 - _depth(rays, (height, width), (center_x, center_y)))
     broken = np.abs(_outer(picture, center + path, factor) - _read(picture, center + path * factor)).max(-1) > 0.25
-    drawn = np.abs(picture - np.median(picture, (0, 1))).max(-1) > 0.2
-    motifs, lengths = ndimage.label(drawn)[0], np.abs(path - np.roll(path, 1)) * abs(factor)
-    count = 0
-    for places in (center + path, center + path * factor):
-        crossed = motifs[places.imag.astype(int).clip(0, side - 1), places.real.astype(int).clip(0, side - 1)]
-        count += int((np.bincount(crossed, lengths * broken)[1:] > 2).sum())
-    return count
+    return (center + path, center + path * factor), np.abs(path - np.roll(path, 1)) * abs(factor) * broken
+
+
+def _long(labels, lengths):
+    return int((np.bincount(labels, lengths)[1:] > 2).sum())
+
+
+def breaks(picture, depths, **case):
+    """How many stretches of a seam, of more than two pixels, have different colours on their two sides."""
+    lengths = _along_seam(picture.numpy(), depths, **case)[1]
+    return _long(ndimage.label(lengths)[0], lengths)
+
+
+def cut_motifs(picture, depths, **case):
+    """How many of a toy's motifs, on either side of a seam, the other side fails to continue for over two pixels."""
+    picture = picture.numpy()
+    sides, lengths = _along_seam(picture, depths, **case)
+    motifs = ndimage.label(np.abs(picture - np.median(picture, (0, 1))).max(-1) > 0.2)[0]
+    crossed = (ndimage.map_coordinates(motifs, [z.imag - 0.5, z.real - 0.5], order=0, mode="nearest") for z in sides)
+    return sum(_long(labels, lengths) for labels in crossed)

@@ -8,7 +8,7 @@ from torch import nn
 
 CHANNELS = 16
 THEMES = ("night", "day")
-GALLERY = {"widths": (64, 96, 128, 160), "placed": True}  # the second denoiser sees further, and knows where it is
+GALLERY = {"widths": (48, 96, 128, 160), "composes": True}
 
 
 def conv(n_in, n_out, stride=1):
@@ -28,6 +28,20 @@ class Block(nn.Module):
             gain, bias = self.film(embedding)[..., None, None].chunk(2, 1)
             h = torch.addcmul(bias, h, 1 + gain)
         return x + self.second(F.silu(h))
+
+
+class Attention(nn.Module):
+    def __init__(self, width):
+        super().__init__()
+        self.enter, self.leave = nn.Linear(width, 5 * width), nn.Linear(3 * width, width)
+        nn.init.zeros_(self.leave.weight)
+
+    def forward(self, x):
+        cells = x.flatten(2).transpose(1, 2)
+        *heads, a, b = self.enter(F.layer_norm(cells, cells.shape[2:])).chunk(5, 2)
+        seen = F.scaled_dot_product_attention(*(v.unflatten(2, (4, -1)).transpose(1, 2) for v in heads))
+        out = self.leave(torch.cat([seen.transpose(1, 2).flatten(2), F.silu(a), F.silu(b)], 2))
+        return x + out.transpose(1, 2).reshape(x.shape)
 
 
 class Autoencoder(nn.Module):
@@ -63,13 +77,17 @@ class Autoencoder(nn.Module):
 
 
 class Denoiser(nn.Module):
-    """A U-Net that predicts the clean latent, with skip preconditioning."""
+    """A U-Net that predicts the clean latent, with skip preconditioning.
 
-    def __init__(self, channels=CHANNELS, widths=(64, 96, 128), placed=False):
+    One that `composes` knows where each cell lies, and sees the whole picture at its deepest level.
+    """
+
+    def __init__(self, channels=CHANNELS, widths=(64, 96, 128), composes=False):
         super().__init__()
         self.embed = nn.Sequential(nn.Linear(16 + len(THEMES), 64), nn.SiLU(), nn.Linear(64, 64), nn.SiLU())
         self.enter, self.leave = conv(channels, widths[0]), conv(widths[0], channels)
-        self.place = nn.Conv2d(3, widths[0], 1) if placed else None
+        self.place = nn.Conv2d(3, widths[0], 1) if composes else None
+        self.attend = nn.ModuleList(Attention(widths[-1]) for _ in range(3 * composes))
         self.down = nn.ModuleList(conv(a, b, 2) for a, b in pairwise(widths))
         self.up = nn.ModuleList(nn.Conv2d(a, b, 1) for a, b in pairwise(widths[::-1]))
         self.blocks = nn.ModuleList(Block(width, 64) for width in (*widths, *widths[::-1]))
@@ -88,7 +106,10 @@ class Denoiser(nn.Module):
         for down in self.down:
             skips.append(next(blocks)(h, embedding))
             h = down(skips[-1])
-        h = next(blocks)(next(blocks)(h, embedding), embedding)
+        h = next(blocks)(h, embedding)
+        for attend in self.attend:
+            h = attend(h)
+        h = next(blocks)(h, embedding)
         for up in self.up:
             skip = skips.pop()
             h = F.interpolate(up(h), scale_factor=2)[..., : skip.shape[2], : skip.shape[3]]
