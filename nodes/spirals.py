@@ -1,16 +1,14 @@
-"""The geometry nodes of the five spiral families, and the painted frame."""
+"""The geometry nodes of the five spiral families."""
 
 import math
 from typing import Any
 
 from comfy_api.latest import io
-from torch import Tensor
 
 from ..ops.spirals.families import Conformal, Family, Pole, Poles, Rimrings, Square, mobius
-from ..ops.spirals.frame import fit_frame
-from ..ops.spirals.spiral import Spiral
+from ..ops.spirals.recursion import Recursion
+from ..ops.spirals.spiral import Spiral, Tracked
 from . import sockets
-from .host.pictures import is_blank
 from .sockets import number, whole
 
 MOST_TURNS = 12
@@ -60,12 +58,22 @@ def _schema(node_id: str, name: str, description: str, *own: Any) -> io.Schema:
 
 
 def _spiral(
-    family: Family, inset_scale: float, center_x: float, center_y: float, zoom: float, rotation: float
+    family: Family,
+    inset_scale: float,
+    center_x: float,
+    center_y: float,
+    zoom: float,
+    rotation: float,
+    keep_top: bool = False,
 ) -> io.NodeOutput:
-    return io.NodeOutput(Spiral(family, inset_scale, (center_x, center_y), zoom, math.radians(rotation)))
+    return io.NodeOutput(
+        Spiral(family, Recursion.similar(inset_scale, (center_x, center_y)), zoom, math.radians(rotation), keep_top)
+    )
 
 
 def require_spiral(geometry: Any, remedy: str) -> Spiral:
+    if isinstance(geometry, Tracked):
+        raise ValueError("geometry has a frame for each picture of a batch, and this node takes one. Connect one mask.")
     if not isinstance(geometry, Spiral):
         raise ValueError(f"geometry is a tiling, and this node needs a spiral. {remedy}")
     return geometry
@@ -105,10 +113,16 @@ class EscherConformal(io.ComfyNode):
             "EscherConformal",
             "Escher Spiral (Print Gallery)",
             "The picture contains itself, joined by one smooth spiral.",
+            io.Boolean.Input(
+                "keep_top",
+                default=False,
+                optional=True,
+                tooltip="Keeps the top of the picture upright and at its size, so that a portrait keeps its head.",
+            ),
         )
 
     @classmethod
-    def execute(cls, periods: int, strands: int, **shared: float) -> io.NodeOutput:
+    def execute(cls, periods: int, strands: int, **shared: Any) -> io.NodeOutput:
         return _spiral(Conformal(periods, strands), **shared)
 
 
@@ -118,7 +132,7 @@ class EscherSquare(io.ComfyNode):
         return _schema("EscherSquare", "Escher Square Spiral", "A spiral with four corners.")
 
     @classmethod
-    def execute(cls, periods: int, strands: int, **shared: float) -> io.NodeOutput:
+    def execute(cls, periods: int, strands: int, **shared: Any) -> io.NodeOutput:
         return _spiral(Square(periods, strands), **shared)
 
 
@@ -134,7 +148,7 @@ class EscherRimrings(io.ComfyNode):
         )
 
     @classmethod
-    def execute(cls, periods: int, strands: int, crowding: float, rim: float, **shared: float) -> io.NodeOutput:
+    def execute(cls, periods: int, strands: int, crowding: float, rim: float, **shared: Any) -> io.NodeOutput:
         return _spiral(Rimrings(periods, strands, crowding, rim), **shared)
 
 
@@ -151,7 +165,7 @@ class EscherMobius(io.ComfyNode):
 
     @classmethod
     def execute(
-        cls, periods: int, strands: int, a_x: float, a_y: float, b_x: float, b_y: float, **shared: float
+        cls, periods: int, strands: int, a_x: float, a_y: float, b_x: float, b_y: float, **shared: Any
     ) -> io.NodeOutput:
         return _spiral(mobius((a_x, a_y), (b_x, b_y), periods, strands), **shared)
 
@@ -168,43 +182,8 @@ class EscherPoles(io.ComfyNode):
         )
 
     @classmethod
-    def execute(cls, periods: int, strands: int, poles: str, **shared: float) -> io.NodeOutput:
+    def execute(cls, periods: int, strands: int, poles: str, **shared: Any) -> io.NodeOutput:
         return _spiral(parse_poles(poles, periods, strands), **shared)
 
 
-class EscherFrameFromMask(io.ComfyNode):
-    @classmethod
-    def define_schema(cls) -> io.Schema:
-        inputs = [
-            sockets.Geometry.Input("geometry", tooltip="Any spiral. The mask replaces its centre and inset_scale."),
-            io.Mask.Input(
-                "mask",
-                tooltip="Paint where the inner copy goes, or use a transparent hole. What you leave unpainted stays in front.",
-            ),
-            io.Boolean.Input(
-                "follow_tilt", default=True, tooltip="Tilts the inner copy with a tilted rectangular frame."
-            ),
-        ]
-        return io.Schema(
-            "EscherFrameFromMask",
-            "Escher Frame from Mask",
-            "Escher/geometry",
-            inputs,
-            [sockets.Geometry.Output(display_name="geometry")],
-            description="Puts the inner copy in the canvas, screen or box that you paint.",
-        )
-
-    @classmethod
-    def execute(cls, geometry: Any, mask: Tensor, follow_tilt: bool) -> io.NodeOutput:
-        spiral = require_spiral(geometry, "Connect Escher Spiral.")
-        if is_blank(mask):
-            return io.NodeOutput(spiral)
-        masks = mask.reshape(-1, *mask.shape[-2:]).float()
-        if (masks != masks[0]).any():
-            raise ValueError(
-                f"mask is a batch of {len(masks)} different masks, and a geometry has one frame. Connect one."
-            )
-        return io.NodeOutput(spiral.framed(fit_frame(masks[0], follow_tilt)))
-
-
-NODES = [EscherConformal, EscherSquare, EscherRimrings, EscherMobius, EscherPoles, EscherFrameFromMask]
+NODES = [EscherConformal, EscherSquare, EscherRimrings, EscherMobius, EscherPoles]

@@ -1,5 +1,6 @@
 """Warps and zoom loops of finished pictures."""
 
+from itertools import cycle
 from typing import Any
 
 import torch
@@ -7,19 +8,41 @@ from comfy_api.latest import io
 from torch import Tensor
 
 from ..ops.geometry import Geometry, Size
-from ..ops.resample import premultiply
+from ..ops.spirals.checking import better_geometry
+from ..ops.spirals.spiral import Spiral, Tracked
 from ..ops.spirals.zoom import zoom_frames
-from ..ops.warps import Warp, size_of
+from ..ops.warps import Edit, Warp, each, size_of, with_transparency
 from . import sockets
-from .host.pictures import is_blank, poll, to_image, to_masks, to_pictures, upscale
+from .frames import settings_of
+from .host.pictures import poll, to_image, to_masks, to_pictures, upscale
 from .host.video import encode_video, even, frame_count
 from .spirals import require_spiral
 
 OPERATORS = ["twist", "untwist", "droste", "project", "unroll"]
 
 
-def _size(image: Tensor, width: int, height: int) -> Size:
-    return height or image.shape[1], width or image.shape[2]
+def _size(pictures: Tensor, width: int, height: int) -> Size:
+    """A side left at 0 keeps the picture's shape."""
+    rows, columns = size_of(pictures)
+    scale = width / columns or height / rows or 1
+    size = height or max(1, round(rows * scale)), width or max(1, round(columns * scale))
+    if max(size) > sockets.LARGEST_SIDE and (width or height):
+        raise ValueError(f"The result would be {size[1]} x {size[0]}. Lower width or height, or set both.")
+    return size
+
+
+def _require_repeating(pictures: Tensor, geometry: Geometry | Tracked) -> None:
+    for own, picture in zip(cycle(each(geometry, len(pictures))), pictures.split(1)):
+        poll()
+        if isinstance(own, Spiral) and (found := better_geometry(picture, own)):
+            raise ValueError(
+                f"image does not repeat under this geometry, and would be scrambled. It does with {settings_of(found)}. "
+                "Set those, or connect Escher Find Spiral."
+            )
+
+
+def _enlarger(upscale_model: Any) -> Edit:
+    return lambda pictures: pictures if upscale_model is None else upscale(upscale_model, pictures)
 
 
 class EscherWarp(io.ComfyNode):
@@ -35,7 +58,7 @@ class EscherWarp(io.ComfyNode):
             ),
             sockets.Geometry.Input("geometry", tooltip="A spiral or a tiling."),
             io.Combo.Input("operator", options=OPERATORS, tooltip=operator),
-            *sockets.sides(0, 0, sockets.LARGEST_SIDE, "0 keeps the input's."),
+            *sockets.sides(0, 0, sockets.LARGEST_SIDE, "0 keeps the input's shape."),
             sockets.feather(0),
             sockets.upscale_model("Enlarges the picture first, which keeps magnified parts and large prints sharp."),
             io.Mask.Input("mask", optional=True, tooltip="A mask to warp along with the picture."),
@@ -54,7 +77,7 @@ class EscherWarp(io.ComfyNode):
     def execute(
         cls,
         image: Tensor,
-        geometry: Geometry,
+        geometry: Geometry | Tracked,
         operator: str,
         width: int,
         height: int,
@@ -62,16 +85,20 @@ class EscherWarp(io.ComfyNode):
         upscale_model: Any = None,
         mask: Tensor | None = None,
     ) -> io.NodeOutput:
-        size = _size(image, width, height)
-        sockets.require_pixels(len(image), size)
         pictures = to_pictures(image)
+        if isinstance(geometry, Tracked) and len(pictures) == 1:
+            pictures = pictures.expand(len(geometry.spirals), -1, -1, -1)
+        size = _size(pictures, width, height)
+        sockets.require_pixels(len(pictures), size)
+        pictures = with_transparency(pictures, geometry, operator)
         warp = Warp(geometry, operator, size_of(pictures), feather, poll)
-        if mask is None or is_blank(mask):
-            masks = torch.zeros(len(image), 1, *size)
+        if operator == "project":
+            _require_repeating(pictures, geometry)
+        if mask is None or not mask.any():
+            masks = torch.zeros(len(pictures), 1, *size)
         else:
-            masks = warp(to_masks(mask, len(image), size_of(pictures)), size, pictures)
-        large = pictures if upscale_model is None else upscale(upscale_model, pictures)
-        return io.NodeOutput(to_image(warp(large, size, pictures)), to_image(masks)[..., 0])
+            masks = warp(to_masks(mask, len(pictures), size_of(pictures)), size, pictures)
+        return io.NodeOutput(to_image(warp(pictures, size, enlarge=_enlarger(upscale_model))), to_image(masks)[..., 0])
 
 
 class EscherZoomLoop(io.ComfyNode):
@@ -81,7 +108,7 @@ class EscherZoomLoop(io.ComfyNode):
             io.Image.Input("image", tooltip="A twisted picture, from Escher KSampler or from Escher Warp's twist."),
             sockets.Geometry.Input("geometry", tooltip="The spiral that the picture was made with."),
             *sockets.timing(4),
-            *sockets.sides(0, 0, sockets.LARGEST_VIDEO_SIDE, "0 keeps the input's. Odd sizes grow by one."),
+            *sockets.sides(0, 0, sockets.LARGEST_VIDEO_SIDE, "0 keeps the input's shape. Odd sizes grow by one."),
             io.Combo.Input("direction", options=["in", "out"], tooltip="Fall into the picture, or back out of it."),
             sockets.feather(0.04),
             sockets.upscale_model("Enlarges the picture first, so that it stays sharp as it grows."),
@@ -110,15 +137,16 @@ class EscherZoomLoop(io.ComfyNode):
     ) -> io.NodeOutput:
         spiral = require_spiral(geometry, "To animate a tiling, use Escher Tiling Field and Escher Field Flight.")
         sockets.require_one(image)
-        size, count = even(_size(image, width, height)), frame_count(seconds, fps)
+        pictures = with_transparency(to_pictures(image), spiral, "unroll")
+        size, count = even(_size(pictures, width, height)), frame_count(seconds, fps)
         if max(size) > sockets.LARGEST_VIDEO_SIDE:
             raise ValueError(
                 f"image is {size[1]} x {size[0]}. Set width and height to at most {sockets.LARGEST_VIDEO_SIDE}."
             )
-        pictures = to_pictures(image)
-        if upscale_model is not None:
-            pictures = upscale(upscale_model, pictures)
-        frames = zoom_frames(premultiply(pictures)[0, :3], spiral, size, count, direction == "in", feather, poll)
+        _require_repeating(pictures, spiral)
+        frames = zoom_frames(
+            pictures[0], spiral, size, count, direction == "in", feather, poll, _enlarger(upscale_model)
+        )
         return io.NodeOutput(encode_video(frames, count, size, fps))
 
 

@@ -94,7 +94,8 @@ class Schedule:
         second = {steps + step: level for step, level in enumerate(travel[:-2])}
         for level in PROJECTIONS:
             level *= min(1, (self.final_twist or 1) / Schedule.last_twist)
-            if free := second if second and travel[0] >= level else first or second:
+            free = second if second and travel[0] >= level else first or second
+            if free and level > levels[-1]:
                 placed[min(free, key=lambda step: abs(free[step] - level))] = Operator("project")
         return placed
 

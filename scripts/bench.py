@@ -1,7 +1,7 @@
 """Time the pack beside its baselines, with peak memory. Name benchmarks to run only those; --list shows them.
 
 Each case runs in a fresh process, on the GPU if there is one. Peak memory is read on Linux only.
-`gallery` times nothing: it paints our prompts with a model of your own, beside the paper's recipe.
+Reports on quality, such as `gallery` with a model of your own, run only when they are named.
 """
 
 import argparse
@@ -23,28 +23,26 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=ROOT / "demo-output" / "bench", help="where sheets of pictures go")
     options = own_model.parse(parser)
     options.out = options.out.resolve()
-    gallery = options.names == ["gallery"]
-    if options.model and not gallery:
+    if options.model and options.names != ["gallery"]:
         parser.error("a model of your own is for the gallery: python scripts/bench.py gallery --checkpoint FILE")
-    enter("pytest", *([] if gallery else ["gmic; sys_platform == 'linux'"]))
+    enter("pytest", *([] if options.names == ["gallery"] else ["gmic; sys_platform == 'linux'"]))
     sys.path.insert(0, str(ROOT / "tests"))
     from support.hosting import start
 
     with tempfile.TemporaryDirectory() as base:
         start(base)
-        if gallery:
-            from benchmarks.gallery import run_gallery
-
-            return run_gallery(options, Path(base))
-        from benchmarks import fields, spirals  # noqa: F401 (they register their cases)
-        from benchmarks.harness import BENCHMARKS, measure
+        from benchmarks import fields, gallery, photos, spirals  # noqa: F401 (they register their cases)
+        from benchmarks.harness import BENCHMARKS, REPORTS, measure
 
         if options.case:
             print(json.dumps(measure(*json.loads(options.case))))
             return
-    if options.list or set(options.names) - set(BENCHMARKS):
-        sys.exit("\n".join(f"{name}: {function.__doc__}" for name, (function, _) in BENCHMARKS.items()))
-    for name in options.names or BENCHMARKS:
+        known = {name: function for name, (function, _) in BENCHMARKS.items()} | REPORTS
+        if options.list or set(options.names) - set(known):
+            sys.exit("\n".join(f"{name}: {function.__doc__}" for name, function in known.items()))
+        for name in (name for name in options.names if name in REPORTS):
+            REPORTS[name](options, Path(base))
+    for name in (name for name in options.names or BENCHMARKS if name in BENCHMARKS):
         function, sizes = BENCHMARKS[name]
         print(f"\n{name}: {function.__doc__}", flush=True)
         for size in sizes:

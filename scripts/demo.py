@@ -52,7 +52,7 @@ def jobs(photo: str) -> dict[str, Prompt]:
     return {
         "photo_spiral": {
             "photo": node("LoadImage", image=photo),
-            "geometry": node("EscherConformal"),
+            "geometry": node("EscherConformal", keep_top=True),
             "picture": node("EscherWarp", image=["photo", 0], geometry=["geometry", 0]),
         },
         "print_gallery": print_gallery(*own_model.loaders(own_model.parse(argparse.ArgumentParser(), []), "")),

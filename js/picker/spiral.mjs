@@ -1,6 +1,7 @@
-// A quick preview of the twist. The formulas are those of ops/spirals/families.py and ops/bands.py.
+// A quick preview of the twist. The formulas are those of ops/spirals/families.py and bands.py.
 
 const TAU = 2 * Math.PI;
+const TOP = 0.7; // how far above the centre `keep_top` holds the picture
 
 function twist(x, y, periods, strands, length) {
   const [u, angle, spin] = [Math.log(x * x + y * y + 1e-18) / 2, Math.atan2(y, x), (periods * length) / TAU];
@@ -18,7 +19,11 @@ function sum(x, y, settings, length, poles) {
 }
 
 export const FAMILIES = {
-  EscherConformal: (x, y, { periods, strands }, length) => twist(x, y, periods, strands, length),
+  EscherConformal(x, y, { periods, strands, keep_top }, length) {
+    const [u, angle] = twist(x, y, periods, strands, length);
+    const [top, turned] = twist(0, -TOP, periods, strands, length);
+    return keep_top ? [u + Math.log(TOP) - top, angle - TAU / 4 - turned] : [u, angle];
+  },
   EscherSquare(x, y, { periods, strands }, length) {
     const radius = Math.max(Math.abs(x), Math.abs(y), 1e-9);
     const turns = (y < x ? (x + y) / radius - 1 : 3 - (x + y) / radius) / 8;

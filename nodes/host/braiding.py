@@ -71,7 +71,7 @@ class Operators:
         height, width = (
             n * p // c for n, p, c in zip(size_of(model.latent_image), size_of(corner), cells, strict=True)
         )
-        self.warps = Warps(geometry, (height, width), compute_device(), poll)
+        self.warps = Warps(geometry, (height, width), compute_device(), poll, len(model.latent_image))
         for name in sorted(names):
             scale = self._enlarged(name, corner).shape[-1] // corner.shape[-1]
             self.warps.prepare(name, (height * scale, width * scale))

@@ -25,21 +25,30 @@ def compute_device() -> torch.device:
 
 
 def to_pictures(image: Tensor) -> Tensor:
-    return image.movedim(-1, 1).to(compute_device(), torch.float32).contiguous().clamp(0, 1)
+    """An IMAGE as (B, 3 or 4, H, W) float32 in [0, 1]. Every picture enters here."""
+    if image.ndim != 4 or image.shape[3] > 4 or not image.numel():
+        raise ValueError(f"image has shape {tuple(image.shape)}. Connect pictures with grey, RGB or RGBA pixels.")
+    if image.shape[3] < 3:
+        image = image[..., [0, 0, 0, 1][: image.shape[3] + 2]]
+    return image.movedim(-1, 1).to(compute_device(), torch.float32).contiguous().nan_to_num().clamp_(0, 1)
 
 
 def to_image(pictures: Tensor) -> Tensor:
     return pictures.to(management.intermediate_device()).movedim(1, -1)
 
 
-def is_blank(mask: Tensor) -> bool:
-    """LoadImage gives an empty 64 x 64 mask for an opaque file."""
-    return mask.shape[-2:] == (64, 64) and not mask.any()
+def to_planes(mask: Tensor) -> Tensor:
+    """A MASK as (N, H, W) float32 in [0, 1], on the CPU. Every mask enters here."""
+    if mask.ndim == 4 and mask.shape[3] == 1:  # some packs give masks the shape of pictures
+        mask = mask[..., 0]
+    if mask.ndim < 2 or not mask.numel():
+        raise ValueError(f"mask has shape {tuple(mask.shape)}. Connect a mask with rows and columns.")
+    return mask.reshape(-1, *mask.shape[-2:]).to("cpu", torch.float32).nan_to_num().clamp_(0, 1)
 
 
 def to_masks(mask: Tensor, count: int, size: Size) -> Tensor:
     """A MASK as (count, 1, *size), resized and repeated as stock nodes do."""
-    masks = mask.reshape(-1, 1, *mask.shape[-2:]).to(compute_device(), torch.float32)
+    masks = to_planes(mask)[:, None].to(compute_device())
     return comfy.utils.repeat_to_batch_size(F.interpolate(masks, size, mode="bilinear"), count)
 
 

@@ -87,10 +87,13 @@ class _Move:
         return self.warps.planes(self.name, self.fitted(values))
 
     def latent(self, latent: Tensor) -> Tensor:
-        return self.codec.encode(self.warps(self.name, self.fitted(self.codec.decode(latent)))).to(latent)
+        pictures = self.fitted(self.codec.decode(latent))
+        if len(pictures) == 1:
+            pictures = pictures.expand(len(self.warps.geometries), -1, -1, -1)
+        return self.codec.encode(self.warps(self.name, pictures)).to(latent)
 
     def cond(self, cond: Cond, model: Any, prompt: str, latent: Tensor, mask: Tensor | None) -> Cond:
-        if cond.get("gligen") is not None and not self.warps.geometry.in_place:
+        if cond.get("gligen") is not None and not self.warps.geometries[0].in_place:
             raise ValueError(
                 "The conditioning has a GLIGEN box, which cannot bend with the picture. Use Conditioning (Set Area)."
             )

@@ -1,14 +1,17 @@
 """Reading a source log-position from the band of an untwisted picture (d of Appendix C.1)."""
 
-import cmath
 import math
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from ..canvas import Canvas
 from ..resample import Read, interpolate, smoothstep
-from .frame import Frame
+from .outlines import Hole
+from .recursion import UNDISTORTED, Chart, linear
+
+MOST_LOG_RADII = 10  # from the middle of a pixel to the edge of the largest picture
 
 
 class CanvasBand:
@@ -37,38 +40,57 @@ class CanvasBand:
         ]
 
 
-class FrameBand:
-    """Whatever falls in the frame's hole is read one copy further out, so what overlaps the hole stays in front."""
+class HoleBand:
+    """Whatever falls in the hole is read one copy further out, so what overlaps the hole stays in front."""
 
-    def __init__(self, canvas: Canvas, frame: Frame, period: complex, feather: float, keep: bool) -> None:
-        self.canvas, self.period, self.keep = canvas, period, keep
-        hole = frame.hole
-        if feather:
-            hole = hole * smoothstep(frame.depth / min(feather * frame.inset_scale, float(frame.depth.max())))
-        self.hole, self.soft = hole[None], bool(((hole > 0.02) & (hole < 0.98)).any())
-        height, width = hole.shape
-        y, x = (frame.depth == 0).nonzero().T + 0.5
-        radii = torch.hypot(*canvas.to_plane(x * canvas.width / width, y * canvas.height / height))
-        self.inner = math.log(float(radii.min()) / 2)
-        self.copies = math.ceil((math.log(float(radii.max())) - self.inner) / period.real) + 1
+    def __init__(self, canvas: Canvas, chart: Chart, hole: Hole, feather: float) -> None:
+        self.canvas, self.chart, self.depth = canvas, chart, hole.depth[None]
+        self.outward = np.linalg.inv(chart.inward)
+        self.feather = feather * math.exp(-chart.period.real) * min(hole.depth.shape) / 2
+        radii = torch.hypot(*chart.rectified(*canvas.to_plane(hole.rim[0] * canvas.width, hole.rim[1] * canvas.height)))
+        room = float(interpolate(self.depth, *torch.tensor(canvas.center)[:, None]))
+        self.feather, self.open = min(self.feather, max(room, 0) / 2), room > 1
+        # Within this radius every point is wholly in the hole.
+        self.clear = float(radii.min()) * max(0.9 - self.feather / room, 0) if self.open else 0
+        self.slowest = chart.period.real * (1 - chart.shear)  # the least growth of log radius from copy to copy
 
     def __call__(self, u: Tensor, angle: Tensor) -> list[Read]:
-        self.hole = self.hole.to(u.device)
-        outward = ((self.inner - u) / self.period.real).ceil_()
-        if self.keep:
-            outward.clamp_(min=0)
-        radius, angle = (u + outward * self.period.real).exp_(), angle + outward * self.period.imag
-        x, y = radius * angle.cos(), radius * angle.sin()
-        grow = cmath.exp(self.period)
-        for _ in range(self.copies):
-            px, py = self.canvas.to_pixels(x, y)
-            hole = interpolate(self.hole, px / self.canvas.width, py / self.canvas.height)[0]
-            hole *= self.canvas.margin(x, y) > 0
-            bigger = x * grow.real - y * grow.imag, x * grow.imag + y * grow.real
-            through = hole > (0.98 if self.soft else 0.5)
+        """Log-positions, read from the band around the hole."""
+        if not self.open:
+            raise ValueError(
+                "The copies close in behind something that covers the frame, so they cannot be twisted or zoomed. "
+                "Set shows to auto, or paint over what is in front."
+            )
+        period = self.chart.period
+        copies = ((u - UNDISTORTED) / period.real).ceil_()
+        x, y = self.chart.exp(u.sub(copies, alpha=period.real), angle.sub(copies, alpha=period.imag))
+        step, reach = np.eye(2), math.exp(UNDISTORTED)
+        while reach * np.linalg.norm(step @ self.chart.inward, 2) > self.clear:
+            step = step @ self.chart.inward
+        return self._outward(*linear(step, x, y))
+
+    def kept(self, x: Tensor, y: Tensor) -> list[Read]:
+        """Plane points, of which those outside the hole stay as they are."""
+        x, y = self.chart.rectified(x, y)
+        # Points deep inside skip many copies at once.
+        for doublings in range(math.ceil(math.log2(math.log(self.canvas.unit + 2) / self.slowest)), -1, -1):
+            bigger = linear(np.linalg.matrix_power(self.outward, 2**doublings), x, y)
+            inside = torch.hypot(*bigger) < self.clear
+            x, y = torch.where(inside, bigger[0], x), torch.where(inside, bigger[1], y)
+        return self._outward(x, y)
+
+    def _outward(self, x: Tensor, y: Tensor) -> list[Read]:
+        """Rectified points, each moved outward until it has left the hole. A feather fades the hole's edge."""
+        self.depth = self.depth.to(x.device)
+        for _ in range(math.ceil(MOST_LOG_RADII / self.slowest)):
+            px, py = self.canvas.to_pixels(*self.chart.in_plane(x, y))
+            depth = interpolate(self.depth, px / self.canvas.width, py / self.canvas.height)[0]
+            bigger = linear(self.outward, x, y)
+            through = (depth > self.feather) & (self.canvas.margin(*self.canvas.to_plane(px, py)) > 0)
             if not through.any():
                 break
             x, y = torch.where(through, bigger[0], x), torch.where(through, bigger[1], y)
-        if not self.soft:
+        if not self.feather:
             return [Read(px, py)]
-        return [Read(px, py, 1 - hole), Read(*self.canvas.to_pixels(*bigger), hole)]
+        share = smoothstep(depth / self.feather)
+        return [Read(px, py, 1 - share), Read(*self.canvas.to_pixels(*self.chart.in_plane(*bigger)), share)]

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ..canvas import Canvas
 from ..resample import Map, Read, plan, resample, smoothstep
-from .inverse import Chart, Inverse
+from .inverse import Inverse, Places
 from .seam import BAND, Seam, band_points, cheapest_seam
 
 Margin = Callable[[Tensor, Tensor], Tensor]
@@ -21,7 +21,7 @@ class Copies:
     `chart` takes plane points to the torus. One of these serves pictures of any size with the canvas's shape.
     """
 
-    def __init__(self, chart: Chart, length: float, canvas: Canvas, feather: float, reach: float = 0.0) -> None:
+    def __init__(self, chart: Places, length: float, canvas: Canvas, feather: float, reach: float = 0.0) -> None:
         self.chart, self.canvas, self.feather, self.reach = chart, canvas, feather, reach
         self.inverse = Inverse(chart, length, canvas, reach + feather, feather)
 
@@ -42,7 +42,7 @@ class Copies:
         mismatch = torch.stack([(band(rank) - painted).abs().amax(0) for rank in (0, 1)]).amax(0)
         return cheapest_seam(self.canvas, self.reach, self.feather, mismatch)
 
-    def mapping(self, place: Chart, given: Canvas, seam: Seam | None = None, out: Canvas | None = None) -> Map:
+    def mapping(self, place: Places, given: Canvas, seam: Seam | None = None, out: Canvas | None = None) -> Map:
         """`place` takes output pixels to the torus. With `out`, their canvas, what lies beyond the seam stays."""
         margin: Margin = seam.margin if seam else self.canvas.depth
 

@@ -17,6 +17,10 @@ TINY = 1e-18  # floors a squared radius at a singular centre
 
 
 class Family(Protocol):
+    @property
+    def strands(self) -> int:
+        """How often the scene circles the main centre; below 0, it is inside out."""
+
     def __call__(self, x: Tensor, y: Tensor, period: complex, canvas: Canvas) -> tuple[Tensor, Tensor]: ...
 
 
@@ -35,8 +39,11 @@ class Conformal:
         if self.periods == 0 and self.strands == 0:
             raise ValueError("periods and strands are both 0, so the picture would be one colour. Set strands to 1.")
 
+    def beta(self, period: complex) -> complex:
+        return self.strands - 1j * self.periods * period / math.tau
+
     def __call__(self, x: Tensor, y: Tensor, period: complex, canvas: Canvas) -> tuple[Tensor, Tensor]:
-        beta = self.strands - 1j * self.periods * period / math.tau
+        beta = self.beta(period)
         u, angle = log(x, y)
         return (u * beta.real).sub_(angle, alpha=beta.imag), (angle * beta.real).add_(u, alpha=beta.imag)
 
@@ -89,6 +96,10 @@ class Poles:
     """A sum of twists about several centres."""
 
     poles: tuple[Pole, ...]
+
+    @property
+    def strands(self) -> int:
+        return next((pole.twist.strands for pole in self.poles if pole.twist.strands), 0)
 
     def __post_init__(self) -> None:
         for i, pole in enumerate(self.poles):

@@ -16,7 +16,7 @@ from torch import Tensor
 from ..canvas import Canvas
 from ..resample import interpolate, smoothstep
 
-Chart = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
+Places = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 
 NODES_AROUND = 512
 SEEDS = 200_000
@@ -34,7 +34,7 @@ class Inverse:
     Those within a depth of `rim` from the canvas's edge get a runner-up, as do those that nearly tie under a feather.
     """
 
-    def __init__(self, chart: Chart, length: float, canvas: Canvas, rim: float = 0.0, feather: float = 0.0) -> None:
+    def __init__(self, chart: Places, length: float, canvas: Canvas, rim: float = 0.0, feather: float = 0.0) -> None:
         self.chart, self.length, self.canvas, self.rim = chart, length, canvas, rim
         self.tie_gap = max(feather * TIE_WIDTH, 1e-9)
         self.rows, self.columns = NODES_AROUND, max(16, round(NODES_AROUND * length / math.tau))

@@ -4,13 +4,15 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from ..geometry import Size, watched
-from ..resample import Map, Pyramid, Read, accumulate, plan
-from ..warps import Warp, size_of
+from ..resample import Map, Pyramid, Read, accumulate, plan, premultiply
+from ..warps import Edit, Warp, size_of
+from .recursion import box
 from .spiral import Spiral
 
 MOST_TEXELS = 24_000_000
@@ -44,18 +46,31 @@ def slide(strip: Tensor, place: Map, size: Size, phases: Iterable[float], poll: 
 
 
 def zoom_frames(
-    picture: Tensor, spiral: Spiral, size: Size, count: int, inward: bool, feather: float, poll: Callable[[], None]
+    picture: Tensor,
+    spiral: Spiral,
+    size: Size,
+    count: int,
+    inward: bool,
+    feather: float,
+    poll: Callable[[], None],
+    enlarge: Edit | None = None,
 ) -> Iterator[Tensor]:
-    """`count` (C, *size) frames of an endless zoom into a (C, H, W) twisted picture, one period in all."""
+    """`count` (3, *size) frames of an endless zoom into a (C, H, W) twisted picture, one period in all."""
+    picture = enlarge(picture[None])[0] if enlarge else picture
     source = size_of(picture)
-    given, out = spiral.canvas(source), spiral.canvas(size)
+    given, out = spiral.view(source), spiral.view(size)
+    spiral = spiral.for_picture(picture[None])
     unroll = Warp(spiral, "unroll", source, feather, poll)
-    detail = (unroll.copies or spiral.copies(source)).inverse.magnification * min(1.25 * given.unit, out.unit)
-    around, along = strip_size(detail, math.tau, spiral.period.real)
-    strip = F.pad(unroll(picture[None], (around, along)), (0, 0, WRAP, WRAP), "circular")
+    copies = unroll.copies(spiral)
+    # Untwisted, a picture is most detailed at its far corner.
+    reach = copies.inverse.magnification if copies else float(np.hypot(*box(*given.bounds).T).max())
+    around, along = strip_size(reach * min(1.25 * given.unit, out.unit), math.tau, spiral.period.real)
+    strip = F.pad(premultiply(unroll(picture[None], (around, along)))[:, :3], (0, 0, WRAP, WRAP), "circular")
 
     def place(x: Tensor, y: Tensor) -> list[Read]:
-        a, b = spiral.to_torus(*spiral.q(*out.to_plane(x, y), given))
+        a, b = spiral.to_torus(*spiral.q(*out.to_plane(x, y), given, out))
         return [Read(a, (b - b.floor()) * around + WRAP)]
 
-    return slide(strip[0], place, size, ((-frame if inward else frame) / count for frame in range(count)), poll)
+    # Inside out, the scene's larger copies lie towards the centre.
+    sign = -1 if inward == (spiral.family.strands >= 0) else 1
+    return slide(strip[0], place, size, (sign * frame / count for frame in range(count)), poll)

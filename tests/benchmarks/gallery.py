@@ -8,6 +8,7 @@ from comfy_server import install, node, serve
 from own_model import loaders, server_flags
 from PIL import Image, ImageDraw
 
+from benchmarks.harness import report
 from support.browsing import image_file
 from support.hosting import HOST
 from support.pictures import psnr
@@ -56,7 +57,9 @@ def figures(pictures, case):
     }
 
 
-def run_gallery(options, base):
+@report
+def gallery(options, base):
+    """our prompts with any model, beside the paper's recipe: a contact sheet and its figures"""
     prompts = [options.prompt] if options.prompt else PROMPTS
     options.out.mkdir(parents=True, exist_ok=True)
     sheet, rows = Image.new("RGB", (THUMBNAIL * len(COLUMNS), 24 + THUMBNAIL * len(prompts)), "white"), []

@@ -12,12 +12,17 @@ import torch
 from escher.nodes.host.pictures import compute_device
 from support.memory import high_water
 
-BENCHMARKS = {}
+BENCHMARKS, REPORTS = {}, {}
 DEVICE = compute_device()
 
 
 def benchmark(*sizes):
     return lambda function: BENCHMARKS.setdefault(function.__name__, (function, sizes))[0]
+
+
+def report(function):
+    """A report takes the command line's options and an empty folder, and prints or saves what it finds."""
+    return REPORTS.setdefault(function.__name__, function)
 
 
 def measure(name, size, variant):

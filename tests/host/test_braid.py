@@ -168,13 +168,13 @@ def test_the_custom_sampler_nodes_equal_the_simple_one(toy):
 def test_split_sigmas_keep_the_geometry_or_say_what_to_change(toy):
     sigmas, sampler = run("EscherSigmas", model=toy["model"]), escher_sampler(toy)
     whole, euler = advanced(toy, empty(64), sampler, sigmas)["samples"], comfy.samplers.sampler_object("euler")
-    for step, second in ((47, euler), (41, escher_sampler(toy, start="twisted"))):
+    for step, second in ((47, euler), (42, escher_sampler(toy, start="twisted"))):
         first = advanced(toy, empty(64), sampler, sigmas[: step + 1])
         assert torch.allclose(advanced(toy, first, second, sigmas[step:], seed=None)["samples"], whole, atol=2e-3)
     with pytest.raises(ValueError, match="Split them below"):
         advanced(toy, empty(64), sampler, sigmas[:28])
     with pytest.raises(ValueError, match="Set start to twisted"):
-        advanced(toy, first, sampler, sigmas[41:], seed=None)
+        advanced(toy, first, sampler, sigmas[42:], seed=None)
 
 
 def test_unusable_inputs_are_refused(toy):

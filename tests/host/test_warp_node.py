@@ -89,3 +89,44 @@ def test_oversized_and_mismatched_inputs_are_refused():
         run("EscherZoomLoop", image=image, geometry=run("EscherConformal"))
     with pytest.raises(ValueError, match="needs a spiral"):
         run("EscherZoomLoop", image=image[:1], geometry=run("EscherTiling"))
+
+
+def test_a_side_left_at_0_keeps_the_shape():
+    image = photo(size=(96, 128))
+    assert warp(image, width=64)[0].shape == (1, 48, 64, 3)
+    assert warp(image, height=192)[0].shape == (1, 192, 256, 3)
+    loop = run("EscherZoomLoop", image=image, geometry=run("EscherConformal"), height=48, seconds=0.1)
+    assert loop.get_components().images.shape[1:3] == (48, 64)
+
+
+def test_a_one_channel_picture_is_grey_everywhere():
+    def results(image):
+        yield warp(image)[0]
+        yield run("EscherZoomLoop", image=image, geometry=run("EscherConformal"), seconds=0.1).get_components().images
+        field = run("EscherTilingField", image=image, geometry=run("EscherTiling"))
+        yield run("EscherFieldRender", field=field, width=32)[0]
+
+    grey = photo(size=(48, 48))[..., :1]
+    assert all(map(torch.equal, results(grey), results(grey.repeat(1, 1, 1, 3))))
+    with pytest.raises(ValueError, match="grey, RGB or RGBA"):
+        warp(grey.movedim(-1, 1))
+
+
+def test_a_tilings_droste_of_a_very_wide_picture_is_finite():
+    assert warp(photo(size=(16, 2048)), "EscherTiling", operator="droste")[0].isfinite().all()
+
+
+def test_strands_0_is_named_wherever_it_cannot_work():
+    image, spiral = photo(size=(32, 32)), run("EscherConformal", strands=0)
+    for node, settings in (("EscherWarp", {"operator": "project"}), ("EscherZoomLoop", {})):
+        with pytest.raises(ValueError, match="Set strands to 1"):
+            run(node, image=image, geometry=spiral, **settings)
+
+
+@pytest.mark.parametrize("periods", [1, -1, 2])
+def test_keep_top_keeps_a_portraits_head(periods):
+    x, y = centres(512, 512)
+    head = (torch.hypot(x - 225, y - 100) < 85).float()[None]
+    spiral = run("EscherConformal", periods=periods, keep_top=True)
+    moved = run("EscherWarp", image=photo(), geometry=spiral, mask=head)[1]
+    assert (moved * head).sum() > 0.8 * head.sum()

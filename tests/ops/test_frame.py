@@ -7,7 +7,8 @@ import pytest
 import torch
 from scipy.ndimage import distance_transform_edt
 
-from support.hosting import run
+from support import frames
+from support.frames import framed
 from support.pictures import centres, error, photo
 
 SIZE = (384, 512)
@@ -29,12 +30,8 @@ FRAMES = {
 }
 
 
-def framed(mask, **settings):
-    return run("EscherFrameFromMask", geometry=run("EscherConformal", **settings), mask=mask[None].float())
-
-
 def nested(image, geometry, operator="droste", **settings):
-    return run("EscherWarp", image=image, geometry=geometry, operator=operator, **settings)[0]
+    return frames.nested(image, geometry, operator, **settings)
 
 
 @pytest.mark.parametrize("name", FRAMES)
@@ -69,27 +66,27 @@ def test_what_overlaps_an_alpha_hole_stays_in_front():
     assert error(out[0][mask], image[0][mask]) > 0.05
 
 
-def test_a_soft_hole_blends():
-    mask = (70 - (PLACE - (256 + 192j)).abs()).div(30).clamp(0, 1)
-    image = (mask > 0).float()[None, ..., None].repeat(1, 1, 1, 3)
-    edge = (mask > 0.1) & (mask < 0.45)
-    assert error(nested(image, framed(mask))[0, ..., 0][edge], 1 - mask[edge]) < 0.1
-
-
 @pytest.mark.parametrize("name", ["round", "tilted", "tilted_wide"])
 def test_a_framed_spiral_closes_up_and_untwists(name):
     spiral = framed(FRAMES[name])
     twisted = nested(photo("coffee", SIZE), spiral, "twist")
     assert error(nested(nested(twisted, spiral, "untwist"), spiral, "twist"), twisted) <= 0.01
     # The logarithm's cut runs left from the centre, and must not show.
-    row, column = round(spiral.center[1] * 384), round(spiral.center[0] * 512)
+    row, column = round(spiral.eye[1] * 384), round(spiral.eye[0] * 512)
     steps = twisted[0, row - 6 : row + 6, : column - 20].diff(dim=0).abs().mean((1, 2))
     assert steps.max() < 2.5 * steps.median()
 
 
-def test_masks_that_are_no_frame():
-    spiral = run("EscherConformal")
-    assert run("EscherFrameFromMask", geometry=spiral, mask=torch.zeros(1, 64, 64)) is spiral
-    for mask, words in [(X < 0, "no solid area"), (~FRAMES["round"], "invert the mask")]:
-        with pytest.raises(ValueError, match=words):
-            framed(mask)
+@pytest.mark.parametrize(
+    ("mask", "words"),
+    [
+        (rectangle(100 + 100j, 3, 3), "no solid area"),
+        (rectangle(200 + 100j, 200, 8) | rectangle(104 + 200j, 8, 200), "trace all the way around"),
+        (X > -1, "invert the mask"),
+        (rectangle(130 + 190j, 100, 90) | rectangle(380 + 190j, 110, 80), "two frames"),
+        (rectangle(256 + 6j, 300, 8), "too narrow"),
+    ],
+)
+def test_masks_with_no_good_answer_say_what_to_paint(mask, words):
+    with pytest.raises(ValueError, match=words):
+        framed(mask)

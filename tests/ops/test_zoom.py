@@ -63,3 +63,12 @@ def test_an_odd_sized_loop_plays_with_its_colours(tmp_path):
         assert video.streams.video[0].average_rate == 12
     assert played.shape == (12, 98, 130, 3)
     assert (played[0].mean((0, 1)) - image.mean((0, 1, 2))).abs().max() < 0.012
+
+
+@pytest.mark.parametrize("strands", [1, -1])
+def test_in_moves_things_away_from_the_centre(strands):
+    spiral, (x, y) = run("EscherConformal", strands=strands), (v - 128 for v in centres(256, 256))
+    spot = (torch.hypot(x - 60, y) < 8).float()[None, ..., None].repeat(1, 1, 1, 3)
+    first, second = frames(twist(spot, spiral), spiral, (256, 256), count=40)[:2, ..., 0]
+    radius = torch.hypot(x, y)
+    assert (second * radius).sum() / second.sum() > 1.02 * (first * radius).sum() / first.sum()

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import torch
 from scipy import ndimage
 
 # Spirals to measure, one for each of eight seeds.
@@ -58,7 +59,7 @@ def seam_of(picture, **case):
     from support.hosting import run
 
     spiral, size = run("EscherConformal", **case), picture.shape[:2]
-    seam = spiral.copies(size, FINISH_FEATHER, seamed=True).seam(picture.movedim(-1, 0)[None], spiral.canvas(size))
+    seam = spiral.copies(size, FINISH_FEATHER, seamed=True).seam(picture.movedim(-1, 0)[None], spiral.view(size))
     return seam.depths + FINISH_FEATHER / 2
 
 
@@ -93,3 +94,36 @@ def cut_motifs(picture, depths, **case):
     motifs = ndimage.label(np.abs(picture - np.median(picture, (0, 1))).max(-1) > 0.2)[0]
     crossed = (ndimage.map_coordinates(motifs, [z.imag - 0.5, z.real - 0.5], order=0, mode="nearest") for z in sides)
     return sum(_long(labels, lengths) for labels in crossed)
+
+
+def _spiral(name, size, inset_scale, periods, strands=1, center=(0.5, 0.5)):
+    settings = {"inset_scale": inset_scale, "periods": periods, "strands": strands}
+    return name, size, settings | {"center_x": center[0], "center_y": center[1]}
+
+
+PHOTO_SPIRALS = [
+    _spiral("astronaut", (1024, 1024), 0.25, 1),
+    _spiral("coffee", (1024, 1024), 0.4, -1, center=(0.37, 0.58)),
+    _spiral("chelsea", (768, 1024), 0.3, 2, center=(0.6, 0.45)),
+    _spiral("rocket", (1024, 1024), 0.25, 1, center=(0.5, 0.62)),
+    _spiral("coffee", (1024, 768), 0.15, 0, center=(0.45, 0.4)),
+    _spiral("astronaut", (1024, 1024), 0.6, 3),
+    _spiral("rocket", (1024, 1024), 0.35, -1, 2),
+    _spiral("chelsea", (1024, 1024), 0.2, 2, 2, (0.55, 0.5)),
+    _spiral("astronaut", (1024, 1024), 1 / 256, 1),
+    _spiral("coffee", (576, 1024), 0.08, -2, center=(0.3, 0.5)),
+    _spiral("chelsea", (1024, 1024), 0.5, 1, 3),
+    _spiral("immunohistochemistry", (1024, 1024), 0.3, 1, center=(0.75, 0.25)),
+    _spiral("hubble_deep_field", (1024, 1024), 0.45, -2),
+    _spiral("astronaut", (1024, 1024), 0.75, 1, center=(0.42, 0.52)),
+]
+
+
+def drawn_spiral(image, size, inset_scale, periods, strands, center_x, center_y):
+    """A spiral of a round band from the middle of an IMAGE, by Equation 2 with 2 x 2 samples in each pixel."""
+    source, length = image[0].numpy(), -math.log(inset_scale)
+    y, x = np.mgrid[: 2 * size[0], : 2 * size[1]] / 2 + 0.25
+    q = np.log(x - center_x * size[1] + 1j * (y - center_y * size[0])) * (strands - 1j * periods * length / math.tau)
+    places = np.exp(q.real % length - length + 1j * q.imag) * min(source.shape[:2]) / 2
+    fine = _read(source, places + complex(source.shape[1], source.shape[0]) / 2)
+    return torch.from_numpy(fine.reshape(size[0], 2, size[1], 2, 3).mean((1, 3)))[None].float()

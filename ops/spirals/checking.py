@@ -1,0 +1,43 @@
+"""Noticing that a finished spiral has come with another geometry than its own."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ..resample import plan, resample
+from .finding import Found, find_spiral
+from .spiral import Spiral
+
+SIDE = 256  # of the picture that is compared
+REPEATING = 0.6  # an agreement from which nothing better is looked for
+CLEARLY, BETTER = 0.75, 0.3  # what another geometry must reach, and by how much it must win
+
+
+def _detail(picture: Tensor) -> Tensor:
+    return F.avg_pool2d(picture, 3, 1, 1, count_include_pad=False) - F.avg_pool2d(
+        picture, 11, 1, 5, count_include_pad=False
+    )
+
+
+def _agreement(picture: Tensor, spiral: Spiral) -> float:
+    """The correlation between the detail of a picture's inner copies and of what `project` would put there."""
+    source = picture.shape[2], picture.shape[3]
+    size = max(4, round(source[0] * SIDE / max(source))), max(4, round(source[1] * SIDE / max(source)))
+    small = F.interpolate(picture[:, :3], size, mode="bilinear", antialias=True)
+    mapping = spiral.mapping("project", size, size)
+    projected = resample(small, plan(mapping, size, size, small.device), size)
+    x, y = torch.meshgrid(*(torch.arange(n, device=small.device) + 0.5 for n in size[::-1]), indexing="xy")
+    read = mapping(x, y)[0]
+    moved = torch.hypot(read.x - x, read.y - y) > 1
+    return float(F.cosine_similarity(*((_detail(v) * moved).flatten() for v in (small, projected)), 0))
+
+
+def better_geometry(picture: Tensor, spiral: Spiral) -> Found | None:
+    """The geometry of a (1, C, H, W) picture that does not repeat under `spiral`, and clearly does under that one."""
+    if not spiral.for_picture(picture).follows_seam("project") or (own := _agreement(picture, spiral)) > REPEATING:
+        return None
+    found = find_spiral(picture)
+    if not found or found.agreement < max(CLEARLY, own + BETTER):
+        return None
+    # Fine copies can agree at full size where they do not in a small picture, so the two are compared alike.
+    return found if _agreement(picture, Spiral(found.family, found.recursion)) > max(REPEATING, own + BETTER) else None
