@@ -58,10 +58,12 @@ export function watch(node, read, listener) {
   return check;
 }
 
+export const isFrame = (node) => ["EscherFrameFromMask", "EscherFrame"].includes(node.comfyClass);
+
 /** The nodes that take this geometry, directly or through a frame. */
 export function users(node) {
   const direct = node.graph ? (node.getOutputNodes(0) ?? []) : [];
-  return direct.flatMap((user) => (user.comfyClass === "EscherFrameFromMask" ? [user, ...users(user)] : [user]));
+  return direct.flatMap((user) => (isFrame(user) ? [user, ...users(user)] : [user]));
 }
 
 /** The picture that a user of the geometry starts from, as {url}, or else its {width, height}. */

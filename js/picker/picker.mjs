@@ -19,13 +19,16 @@ function drawPlaceholder(pen, width, height) {
 }
 
 export class Picker {
+  static titles = ["Drag the dot to move the centre, and the square to size the inner copy", "The spiral. Drag its eyes"];
+  static margin = 0.02; // how near a handle may come to the picture's edge
+
   /** `onChange(values)` receives the widget values that a drag sets. */
   constructor(type, onChange) {
     Object.assign(this, { type, onChange });
-    const titles = ["Drag the dot to move the centre, and the square to size the inner copy", "The spiral. Drag its eyes"];
+    const { titles } = this.constructor;
     this.panes = titles.map((title) => element("canvas", "width:100%;height:100%;object-fit:contain;touch-action:none;cursor:crosshair", { title }));
     this.note = element("div", "position:absolute;left:0;right:0;bottom:0;font:11px sans-serif;color:#fff;background:#000b;text-align:center");
-    const grid = element("div", "position:absolute;inset:0;display:grid;gap:4px;grid-template:minmax(0,1fr)/minmax(0,1fr) minmax(0,1fr)", {}, ...this.panes);
+    const grid = element("div", "position:absolute;inset:0;display:grid;gap:4px;grid:minmax(0,1fr)/auto-flow minmax(0,1fr)", {}, ...this.panes);
     this.element = element("div", "position:relative;width:100%;height:100%", { className: "escher-picker" }, grid, this.note);
     this.panes.forEach((pane, index) => this.listen(pane, index));
   }
@@ -52,15 +55,21 @@ export class Picker {
     return [centre, { x: cx + dx * scale, y: cy + dy * scale, square: true, moved }];
   }
 
+  /** Everything but the handles. */
+  draw([plain, spiral]) {
+    const { width, height } = this.source;
+    const { center_x: cx, center_y: cy, inset_scale: scale } = this.settings;
+    plain.putImageData(this.source, 0, 0);
+    plain.strokeRect(cx * (1 - scale) * width, cy * (1 - scale) * height, scale * width, scale * height);
+    spiral.putImageData(twisted(this.type, this.settings, this.source), 0, 0);
+  }
+
   show(settings) {
     this.settings = settings;
     const { width, height } = this.source;
-    const { center_x: cx, center_y: cy, inset_scale: scale } = settings;
-    [this.source, twisted(this.type, settings, this.source)].forEach((pixels, pane) => {
-      const pen = this.panes[pane].getContext("2d");
-      pen.putImageData(pixels, 0, 0);
-      Object.assign(pen, { strokeStyle: "#fff", fillStyle: "#ff9632", lineWidth: 2 });
-      if (pane === 0) pen.strokeRect(cx * (1 - scale) * width, cy * (1 - scale) * height, scale * width, scale * height);
+    const pens = this.panes.map((pane) => Object.assign(pane.getContext("2d"), { strokeStyle: "#fff", fillStyle: "#ff9632", lineWidth: 2 }));
+    this.draw(pens);
+    pens.forEach((pen, pane) => {
       for (const { x, y, square } of this.handles(pane)) {
         pen.beginPath();
         if (square) pen.rect(x * width - 6, y * height - 6, 12, 12);
@@ -88,7 +97,7 @@ export class Picker {
     pane.onpointermove = (event) => {
       if (!held) return;
       event.stopPropagation();
-      this.onChange(held.moved(...place(event).map((value) => rounded(value, 0.02, 0.98))));
+      this.onChange(held.moved(...place(event).map((value) => rounded(value, this.constructor.margin, 1 - this.constructor.margin))));
     };
     pane.onpointerup = pane.onpointercancel = () => (held = null);
   }

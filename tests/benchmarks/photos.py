@@ -48,7 +48,7 @@ def by_gmic(image, inset_scale, periods=1, strands=1, center=(0, 0), by_alpha=Fa
     import gmic
 
     settings = [100 * inset_scale, 100, periods, strands, 1, 0, 0, 0, *center, 3, 12, 1, 0, 90, 0, 0, 0, 0, 1]
-    settings += [int(by_alpha), 0, int(not by_alpha), 0, 0, 0, 0, 0, 1, 0, 0]
+    settings += [0, int(not by_alpha), int(by_alpha), 0, 0, 0, 0, 0, 1, 0, 0]
     pictures = gmic.ImageList([gmic.Image.from_yxc(image[0].numpy() * 255)])
     (result,) = gmic.run(f"souphead_droste10 {','.join(map(str, settings))}", pictures)
     return torch.from_numpy(np.array(result.yxc))[None].float().clamp(0, 255) / 255

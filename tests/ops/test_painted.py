@@ -110,7 +110,7 @@ def test_a_slanted_bezel_stays_straight_when_it_is_magnified():
     corners = np.array([[200, 200], [330, 211], [321, 311], [191, 300]])
     mask = polygon(corners, SIZE)
     white_near = (
-        torch.from_numpy(ndimage.distance_transform_edt(~mask) < 12).float()[None, ..., None].repeat(1, 1, 1, 3)
+        torch.from_numpy(ndimage.distance_transform_edt(~mask) < 20).float()[None, ..., None].repeat(1, 1, 1, 3)
     )
     large = nested(white_near, framed(mask, 0), width=2048)[0, :, 4 * 215 : 4 * 315, 0]
     edge = large[4 * 196 : 4 * 216].sum(0).double().numpy()

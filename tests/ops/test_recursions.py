@@ -86,8 +86,9 @@ def test_a_perspective_zoom_closes_and_a_poster_agrees(periods, figure):
     assert psnr(nested(picture, geometry, "project"), picture) > 30
     loop = torch.stack(list(zoom_frames(picture[0].movedim(-1, 0), geometry, (192, 256), 24, True, 0.04, lambda: None)))
     steps = (loop - loop.roll(1, 0)).abs().mean((1, 2, 3))
-    figure(f"closing step {steps[0] / steps[1:].max():.3f} of the largest other")
-    assert 0 < steps[0] <= steps[1:].max()
+    # In perspective the view changes faster at some depths than at others, so the step is held against its neighbours.
+    figure(f"closing step {steps[0] / steps[[1, -1]].max():.3f} of the larger one beside it")
+    assert 0 < steps[0] <= 1.05 * steps[[1, -1]].max()
     if periods:
         assert error(nested(nested(picture, geometry, "untwist"), geometry), picture) < 0.015
 
