@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 
 from ..ops.resample import halve, interpolate
-from .layout import Cover
-from .surface import Surface
+from .covers.layout import Cover
+from .space.surface import Surface
 from .tiling import Tiling
 
 WEIGHT_CELLS = 128

@@ -9,10 +9,10 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 
+from .covers.layout import SIZE_STEP
 from .field import WEIGHT_CELLS, Field, Window, halvings
 from .files import publish
-from .layout import SIZE_STEP
-from .surface import Surface
+from .space.surface import Surface
 from .tiling import MOST_SIDES, SYMMETRIES, Tiling
 
 VERSION = 1

@@ -15,8 +15,8 @@ from ..ops.canvas import Canvas
 from ..ops.geometry import Size
 from ..ops.resample import Map, Read, smoothstep
 from ..ops.schedule import Schedule
-from .projections import View, poincare, to_points
-from .surface import PLANE, turn
+from .space.surface import HYPERBOLIC, turn
+from .viewing.projections import View, poincare, to_points
 
 SYMMETRIES = ("rotation", "mirror", "tile")
 MOST_SIDES = 32
@@ -91,9 +91,9 @@ class Tiling:
         """The polygon's (p, 3) covectors, which give sinh of the distance outside each edge, and (p, 3, 3) pairings."""
         degree = _cycle(self.p, self.q) if self.symmetry == "tile" else None
         partner = _pairing(self.p, degree) if degree else range(self.p)
-        middle = PLANE.step(self.inradius, 0)
-        half_turn = middle @ turn(math.pi) @ PLANE.invert(middle)
-        normals = [PLANE.invert(self._facing(edge) @ middle)[0] for edge in range(self.p)]
+        middle = HYPERBOLIC.step(self.inradius, 0)
+        half_turn = middle @ turn(math.pi) @ HYPERBOLIC.invert(middle)
+        normals = [HYPERBOLIC.invert(self._facing(edge) @ middle)[0] for edge in range(self.p)]
         pairings = [self._facing(partner[edge]) @ half_turn @ self._facing(edge).T for edge in range(self.p)]
         return torch.stack(normals), torch.stack(pairings)
 
@@ -146,8 +146,8 @@ class Tiling:
             if beyond <= 1e-9:
                 break
             frame = pairings[edge] @ frame
-        carried = PLANE.step(*map(float, PLANE.log(frame[:, 2])))
-        rest = PLANE.invert(carried) @ frame
+        carried = HYPERBOLIC.step(*map(float, HYPERBOLIC.log(frame[:, 2])))
+        rest = HYPERBOLIC.invert(carried) @ frame
         return carried @ turn(math.atan2(rest[1, 0], rest[0, 0]))
 
     @property
@@ -170,7 +170,7 @@ class Tiling:
         def read(points: Tensor, weight: Tensor | None) -> Read:
             if operator in ("untwist", "project"):
                 return Read(*given.to_pixels(points[0] / (1 + points[2]), points[1] / (1 + points[2])), weight)
-            u, v = PLANE.log(points)
+            u, v = HYPERBOLIC.log(points)
             return Read(*given.to_pixels(u / self.half_width, v / self.half_width), weight)
 
         def reads(x: Tensor, y: Tensor) -> list[Read]:
@@ -180,7 +180,7 @@ class Tiling:
                 points = to_points(seen) * shown
             else:
                 x, y = out.to_plane(x, y)
-                points, shown = PLANE.exp(x * self.half_width, y * self.half_width), torch.ones_like(x)
+                points, shown = HYPERBOLIC.exp(x * self.half_width, y * self.half_width), torch.ones_like(x)
             points = self.fundamental(points)
             if not feather or self.symmetry == "mirror":
                 return [read(points, shown)]

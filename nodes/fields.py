@@ -4,13 +4,13 @@ from typing import Any
 
 from comfy_api.latest import io
 
+from ..hyperbolic.covers.layout import Layout
 from ..hyperbolic.field import Field
-from ..hyperbolic.junctions import THRESHOLD
-from ..hyperbolic.layout import Layout
-from ..hyperbolic.repair import plan_repair, repair_field
-from ..hyperbolic.sampling import sample_field
+from ..hyperbolic.painting.junctions import THRESHOLD
+from ..hyperbolic.painting.repair import plan_repair, repair_field
+from ..hyperbolic.painting.sampling import sample_field
+from ..hyperbolic.space.surface import SPHERE, Surface
 from ..hyperbolic.storage import load_field, save_field
-from ..hyperbolic.surface import SPHERE, Surface
 from . import sockets
 from .host import folders
 from .host.painting import HostPainter

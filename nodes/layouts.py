@@ -7,9 +7,9 @@ from typing import Any
 from comfy_api.latest import io, ui
 from torch import Tensor
 
+from ..hyperbolic.covers.layout import SIZE_STEP, Layout, disc_layout, sphere_layout
+from ..hyperbolic.covers.preview import preview
 from ..hyperbolic.field import tiling_field
-from ..hyperbolic.layout import SIZE_STEP, Layout, disc_layout, sphere_layout
-from ..hyperbolic.preview import preview
 from ..hyperbolic.tiling import MOST_SIDES, SYMMETRIES, Tiling
 from ..ops.geometry import warp
 from ..ops.resample import premultiply

@@ -7,10 +7,10 @@ import torch
 from comfy_api.latest import io
 
 from ..hyperbolic.field import Field
-from ..hyperbolic.flight import PATHS, Camera, camera_at, flight_frames
-from ..hyperbolic.junctions import THRESHOLD, junction_field
-from ..hyperbolic.projections import CUBE_FACES, PROJECTIONS, View, resolve, sphere_camera
-from ..hyperbolic.render import bands, render
+from ..hyperbolic.painting.junctions import THRESHOLD, junction_field
+from ..hyperbolic.viewing.flight import PATHS, Camera, camera_at, flight_frames
+from ..hyperbolic.viewing.projections import CUBE_FACES, PROJECTIONS, View, resolve, sphere_camera
+from ..hyperbolic.viewing.render import bands, render
 from ..ops.canvas import Canvas
 from . import sockets
 from .host.pictures import compute_device, poll, to_image

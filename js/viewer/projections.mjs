@@ -1,4 +1,4 @@
-// The projections of hyperbolic/projections.py, for the pointer (point) and for the shader (glsl).
+// The projections of hyperbolic/viewing/projections.py, for the pointer (point) and for the shader (glsl).
 // Both take a position in units of half the shorter side, and the half-extent of the screen,
 // and give a homogeneous point [x, y, t, w].
 

@@ -1,4 +1,4 @@
-// Two passes, as in hyperbolic/render.py: every window adds its weighted colour, and the sum is normalised.
+// Two passes, as in hyperbolic/viewing/render.py: every window adds its weighted colour, and the sum is normalised.
 
 import { PROJECTIONS } from "./projections.mjs";
 

@@ -23,7 +23,7 @@ function release(slot) {
   slot.side = 0;
 }
 
-/** Cells of the screen. Over each, the homogeneous point is a plane plus a bounded rest, as in hyperbolic/render.py. */
+/** Cells of the screen. Over each, the homogeneous point is a plane plus a bounded rest, as in hyperbolic/viewing/render.py. */
 function probe(k, view) {
   const half = Math.ceil(Math.max(view.width, view.height) / CELLS / 2);
   const cells = [];

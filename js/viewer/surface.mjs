@@ -1,4 +1,4 @@
-// Points are [x, y, t] and frames are row-major 3 x 3 isometries, as in hyperbolic/surface.py. k is the curvature.
+// Points are [x, y, t] and frames are row-major 3 x 3 isometries, as in hyperbolic/space/surface.py. k is the curvature.
 
 export const dot = (a, b) => a[0] * b[0] + a[1] * b[1] + a[2] * b[2];
 export const apply = (m, p) => [0, 3, 6].map((row) => m[row] * p[0] + m[row + 1] * p[1] + m[row + 2] * p[2]);

@@ -12,7 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ...hyperbolic.lattice import Lattice
+from ...hyperbolic.painting.lattice import Lattice
 from ...ops.memory import halving
 from ...ops.noise import Noise, Purpose
 from .pictures import Codec, compute_device, poll

@@ -9,13 +9,13 @@ import numpy as np
 import torch
 
 from benchmarks.harness import DEVICE, benchmark, idle, video_size
+from escher.hyperbolic.covers.layout import Cover
+from escher.hyperbolic.covers.rings import plan_rings
 from escher.hyperbolic.field import Field, Window, halvings, to_bytes
-from escher.hyperbolic.flight import flight_frames
-from escher.hyperbolic.lattice import surface_lattice
-from escher.hyperbolic.layout import Cover
-from escher.hyperbolic.projections import PROJECTIONS, View, resolve
-from escher.hyperbolic.rings import plan_rings
-from escher.hyperbolic.sampling import shares
+from escher.hyperbolic.painting.lattice import surface_lattice
+from escher.hyperbolic.painting.sampling import shares
+from escher.hyperbolic.viewing.flight import flight_frames
+from escher.hyperbolic.viewing.projections import PROJECTIONS, View, resolve
 from escher.ops.canvas import Canvas
 from escher_toy.loading import load_model
 from support.hosting import run

@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from escher.hyperbolic.field import Field, Window, halvings, to_bytes
-from escher.hyperbolic.flight import Camera
-from escher.hyperbolic.sampling import shares
+from escher.hyperbolic.painting.sampling import shares
+from escher.hyperbolic.viewing.flight import Camera
 from support.browsing import PACK_URL, drag, screenshot, viewer_picture, watch_errors
 from support.hosting import run
 from support.pictures import error, photo, psnr
@@ -89,7 +89,7 @@ def test_a_dragged_place_follows_the_pointer_and_a_pinch_zooms(page, base, disc)
 
 
 def test_531_windows_stream_within_the_budget(page, server, figure):
-    from escher.hyperbolic.export import write_folder
+    from escher.hyperbolic.viewing.export import write_folder
 
     layout = run("EscherDiscLayout", radius=4.8)[0]
     cover, levels = layout.cover, halvings(to_bytes(photo(size=(1024, 1024))[0].movedim(-1, 0).contiguous()))

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from escher.hyperbolic.surface import PLANE
+from escher.hyperbolic.space.surface import HYPERBOLIC
 from escher.nodes.host import painting
 from escher_toy.loading import prompt
 from support.hosting import run
@@ -75,7 +75,7 @@ def test_a_repaired_spot_stays_put_when_the_camera_moves(disc, figure):
         return (view(disc[1], width=1024, **camera) - view(disc[0], width=1024, **camera)).abs().mean(-1)[None]
 
     home, moved = change(), change(camera_x=0.6, camera_y=-0.3)
-    points = PLANE.grid(0.9, 200)
+    points = HYPERBOLIC.grid(0.9, 200)
 
     def at(picture, points):
         grid = (points[:2] / (1 + points[2])).T[None, None].float()
@@ -83,7 +83,7 @@ def test_a_repaired_spot_stays_put_when_the_camera_moves(disc, figure):
 
     same_place, same_pixel = (
         float(torch.stack([at(home, points), at(moved, seen)]).corrcoef()[0, 1])
-        for seen in (PLANE.step(-0.6, 0.3) @ points, points)
+        for seen in (HYPERBOLIC.step(-0.6, 0.3) @ points, points)
     )
     figure(f"what the repair changed correlates {same_place:.3f} at the same place, {same_pixel:.3f} at the same pixel")
     assert same_place > 0.97

@@ -9,9 +9,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from escher.hyperbolic.layout import Cover, multiplicity
-from escher.hyperbolic.rings import Ring, covers, lower_bound, plan_rings
-from escher.hyperbolic.surface import PLANE, SPHERE
+from escher.hyperbolic.covers.layout import Cover, multiplicity
+from escher.hyperbolic.covers.rings import Ring, covers, lower_bound, plan_rings
+from escher.hyperbolic.space.surface import HYPERBOLIC, SPHERE
 from escher.hyperbolic.tiling import Tiling
 from support.hosting import run
 
@@ -23,7 +23,7 @@ def count(radius, reach):
     return sum(ring.n for ring in plan_rings(radius, reach))
 
 
-@pytest.mark.parametrize("surface", [PLANE, SPHERE])
+@pytest.mark.parametrize("surface", [HYPERBOLIC, SPHERE])
 @given(steps, steps, steps, steps)
 def test_surface_laws(surface, u, v, a, b):
     point, other = (surface.exp(*torch.tensor([[x], [y]], dtype=torch.float64)) for x, y in ((u, v), (a, b)))
@@ -53,8 +53,8 @@ def test_random_points_are_near_a_listed_window(radius, reach):
     layout, _, windows, rings = run("EscherDiscLayout", radius=radius, half_width=1.5, trusted_radius=reach)
     share, angle = torch.rand(2, 20000, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
     length = (1 + share * (math.cosh(radius) - 1)).acosh()
-    points = PLANE.exp(length * (angle * math.tau).cos(), length * (angle * math.tau).sin())
-    nearest = PLANE.distances(layout.cover.centres, points).amin(0)
+    points = HYPERBOLIC.exp(length * (angle * math.tau).cos(), length * (angle * math.tau).sin())
+    nearest = HYPERBOLIC.distances(layout.cover.centres, points).amin(0)
     assert nearest.max() <= reach
     assert torch.allclose(layout.nearby(points).amin(0).double(), nearest, atol=1e-4)
     assert windows == len(layout.cover.frames) == sum(n for n, _, _ in json.loads(rings))
@@ -92,15 +92,15 @@ def test_against_the_enlarged_4_5_layout(radius, figure):
         frames = torch.cat([frames, (frames[:, None] @ tiling.edges[1]).flatten(0, 1)])
         frames = frames[frames[:, 2, 2] < math.cosh(radius + 2 * reach)]
         frames = frames[np.unique((frames[:, :2, 2] * 1e3 + 0.123).round().numpy(), axis=0, return_index=True)[1]]
-    points = PLANE.grid(radius, 300)
+    points = HYPERBOLIC.grid(radius, 300)
     points = points[:, points[2] < math.cosh(radius)]
     length = points[2].acosh()
     area = length.sinh() / length
-    frames = frames[PLANE.distances(frames[:, :, 2].T, points).argmin(0).unique()]
+    frames = frames[HYPERBOLIC.distances(frames[:, :, 2].T, points).argmin(0).unique()]
     ours = run("EscherDiscLayout", radius=radius, half_width=reach / 0.75, trusted_radius=reach)[0].cover
     peaks = []
-    for name, cover in (("{4,5}", Cover(PLANE, frames, ours.half_width)), ("rings", ours)):
-        m = multiplicity(PLANE.distances(cover.centres, points), cover.half_width)
+    for name, cover in (("{4,5}", Cover(HYPERBOLIC, frames, ours.half_width)), ("rings", ours)):
+        m = multiplicity(HYPERBOLIC.distances(cover.centres, points), cover.half_width)
         peaks.append(float(m.max()))
         figure(
             f"{name}: {len(cover.frames)} windows, m_eff mean {(m * area).sum() / area.sum():.2f}, peak {m.max():.2f}"

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from escher.hyperbolic.lattice import flat_lattice, surface_lattice
+from escher.hyperbolic.painting.lattice import flat_lattice, surface_lattice
 from support.hosting import run
 
 LAYOUTS = {"disc": run("EscherDiscLayout", radius=2.5)[0], "sphere": run("EscherSphereLayout")[0]}

@@ -7,10 +7,10 @@ import py360convert
 import pytest
 import torch
 
-from escher.hyperbolic import render
-from escher.hyperbolic.flight import camera_at, cameras, flight_frames
-from escher.hyperbolic.projections import PROJECTIONS, View
-from escher.hyperbolic.surface import PLANE
+from escher.hyperbolic.space.surface import HYPERBOLIC
+from escher.hyperbolic.viewing import render
+from escher.hyperbolic.viewing.flight import camera_at, cameras, flight_frames
+from escher.hyperbolic.viewing.projections import PROJECTIONS, View
 from escher.ops.canvas import Canvas
 from support.hosting import run
 from support.pictures import centres, error, painted_field, pattern, psnr
@@ -45,9 +45,9 @@ def test_every_projection_matches_a_supersampled_truth(field, name, figure):
 @pytest.mark.parametrize(("name", "stretch"), [("poincare", 2), ("klein", 1), ("half_plane", 1), ("band", math.pi / 2)])
 def test_hyperbolic_projections_are_upright_and_on_the_surface(name, stretch):
     x, y = torch.tensor([[0, 1e-4, 0, 0.3], [0, 0, 1e-4, -0.6]], dtype=torch.float64)
-    seen = torch.stack(PROJECTIONS[PLANE][name](x, y, Canvas(100, 200)))
+    seen = torch.stack(PROJECTIONS[HYPERBOLIC][name](x, y, Canvas(100, 200)))
     points = seen[:3] / seen[3]
-    assert torch.allclose((PLANE.lower(points) * points).sum(0), torch.ones(4).double())
+    assert torch.allclose((HYPERBOLIC.lower(points) * points).sum(0), torch.ones(4).double())
     assert torch.allclose(points[:2, 1:3] / 1e-4, stretch * torch.eye(2).double(), atol=1e-3)
 
 

@@ -7,11 +7,11 @@ import torch
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from escher.hyperbolic.flight import flight_frames, glide
-from escher.hyperbolic.projections import PROJECTIONS, View, poincare
-from escher.hyperbolic.render import bands, render
-from escher.hyperbolic.surface import PLANE, turn
+from escher.hyperbolic.space.surface import HYPERBOLIC, turn
 from escher.hyperbolic.tiling import SYMMETRIES, Tiling
+from escher.hyperbolic.viewing.flight import flight_frames, glide
+from escher.hyperbolic.viewing.projections import PROJECTIONS, View, poincare
+from escher.hyperbolic.viewing.render import bands, render
 from escher.ops.canvas import Canvas
 from support.hosting import run
 from support.pictures import centres, error, gradient, photo, psnr
@@ -37,7 +37,7 @@ def tiling_field(p=4, q=5, image=None, **settings):
 
 def frame_of(field, camera, view=DISC):
     out = torch.empty(4, view.canvas.height, view.canvas.width)
-    return render(field, bands(PLANE, view, CPU), camera, out, lambda: None)[None, :3].movedim(1, -1)
+    return render(field, bands(HYPERBOLIC, view, CPU), camera, out, lambda: None)[None, :3].movedim(1, -1)
 
 
 def glided(field, distance, count, view=DISC):
@@ -51,7 +51,9 @@ def test_the_fold_is_invariant_under_the_group(tiling, word):
         generators.append(turn(math.tau / tiling.p))
     if tiling.symmetry == "mirror":
         generators.append(torch.diag(torch.tensor([-1.0, 1, 1])).double())
-    points = moved = PLANE.exp(*torch.randn(2, 500, generator=torch.Generator().manual_seed(0), dtype=torch.float64))
+    points = moved = HYPERBOLIC.exp(
+        *torch.randn(2, 500, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
+    )
     for letter in word:
         moved = generators[letter % len(generators)] @ moved
     folded = tiling.fundamental(points)
@@ -62,8 +64,8 @@ def test_the_fold_is_invariant_under_the_group(tiling, word):
 @given(tilings())
 def test_a_glide_is_a_symmetry(tiling):
     start, length = glide(tiling)
-    points = PLANE.grid(1, 16)
-    before, after = (tiling.fundamental(start @ PLANE.step(along, 0) @ points) for along in (0.01, 0.01 + length))
+    points = HYPERBOLIC.grid(1, 16)
+    before, after = (tiling.fundamental(start @ HYPERBOLIC.step(along, 0) @ points) for along in (0.01, 0.01 + length))
     assert ((before - after).abs().amax(0) < 1e-4).float().mean() > 0.99
 
 
@@ -95,11 +97,13 @@ def test_the_field_matches_the_exact_warp(symmetry, figure):
         assert error(image, exact) < 0.02
 
 
-@pytest.mark.parametrize("name", PROJECTIONS[PLANE])
+@pytest.mark.parametrize("name", PROJECTIONS[HYPERBOLIC])
 def test_a_glide_shows_what_its_cameras_see_and_closes(name, figure):
-    field, view = tiling_field(), View(PROJECTIONS[PLANE][name], Canvas(216, 384))
+    field, view = tiling_field(), View(PROJECTIONS[HYPERBOLIC][name], Canvas(216, 384))
     (start, period), frames = glide(field.tiling), glided(field, 0, 24, view)
-    scores = [psnr(frames[i], frame_of(field, start @ PLANE.step(period * i / 24, 0), view)[0]) for i in (0, 5, 23)]
+    scores = [
+        psnr(frames[i], frame_of(field, start @ HYPERBOLIC.step(period * i / 24, 0), view)[0]) for i in (0, 5, 23)
+    ]
     figure(f"{min(scores):.1f} dB")
     assert min(scores) > 30
     steps = (frames - frames.roll(1, 0)).abs().mean((1, 2, 3))
@@ -124,7 +128,7 @@ def test_a_camera_brought_home_sees_the_same():
     assert (
         psnr(
             run("EscherFieldRender", field=field, width=256, camera_x=2.5, camera_y=-1)[0],
-            frame_of(field, PLANE.step(2.5, -1)),
+            frame_of(field, HYPERBOLIC.step(2.5, -1)),
         )
         > 45
     )

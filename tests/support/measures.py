@@ -6,9 +6,9 @@ import nodes
 import torch
 import torch.nn.functional as F
 
-from escher.hyperbolic.junctions import junction_mask
-from escher.hyperbolic.repair import window_picture
-from escher.hyperbolic.surface import PLANE, turn
+from escher.hyperbolic.painting.junctions import junction_mask
+from escher.hyperbolic.painting.repair import window_picture
+from escher.hyperbolic.space.surface import HYPERBOLIC, turn
 from support.hosting import run
 from support.models import empty
 from support.pictures import gradient
@@ -70,13 +70,13 @@ def edge_jump(image, tiling):
     top, wedge = turn(-math.pi / 2), math.pi / tiling.p
 
     def beside(frame, lengths, sign):
-        points = PLANE.translation(PLANE.exp(lengths, 0 * lengths)) @ PLANE.step(0, sign * inset)[:, 2]
-        grid = torch.stack(PLANE.log(frame @ points.T), -1)[None, None].float() / tiling.half_width
+        points = HYPERBOLIC.translation(HYPERBOLIC.exp(lengths, 0 * lengths)) @ HYPERBOLIC.step(0, sign * inset)[:, 2]
+        grid = torch.stack(HYPERBOLIC.log(frame @ points.T), -1)[None, None].float() / tiling.half_width
         return F.grid_sample(image.movedim(-1, 1), grid.expand(len(image), -1, -1, -1), align_corners=False)
 
     spokes, edge = (
         along * tiling.half_width * tiling.tile_size,
-        top @ PLANE.step(tiling.inradius, 0) @ turn(math.pi / 2),
+        top @ HYPERBOLIC.step(tiling.inradius, 0) @ turn(math.pi / 2),
     )
     jumps = [
         beside(top @ turn(wedge), spokes, -1) - beside(top @ turn(-wedge), spokes, 1),

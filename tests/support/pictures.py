@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from skimage import data
 
 from escher.hyperbolic.field import Field, Window, halvings, to_bytes
-from escher.hyperbolic.sampling import shares
+from escher.hyperbolic.painting.sampling import shares
 
 FAMILIES = ["EscherConformal", "EscherSquare", "EscherPoles", "EscherMobius", "EscherRimrings"]
 

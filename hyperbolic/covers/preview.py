@@ -7,10 +7,10 @@ import torch
 from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
-from ..ops.canvas import Canvas
-from .junctions import THRESHOLD
+from ...ops.canvas import Canvas
+from ..painting.junctions import THRESHOLD
+from ..viewing.projections import PROJECTIONS, View, resolve
 from .layout import MOST_WINDOWS, Layout, multiplicity
-from .projections import PROJECTIONS, View, resolve
 
 SIDE = 448
 STEPS = 28

@@ -9,15 +9,15 @@ import torch.nn.functional as F
 from scipy.ndimage import distance_transform_edt
 from torch import Tensor
 
-from ..ops.canvas import Canvas
-from ..ops.noise import Noise, Purpose
-from ..ops.resample import smoothstep
-from .field import WEIGHT_CELLS, Field, Window, halvings, to_bytes
+from ...ops.canvas import Canvas
+from ...ops.noise import Noise, Purpose
+from ...ops.resample import smoothstep
+from ..covers.layout import SIZE_STEP, Cover
+from ..field import WEIGHT_CELLS, Field, Window, halvings, to_bytes
+from ..viewing.projections import View, exponential
+from ..viewing.render import bands, draw_band
 from .junctions import THRESHOLD, USABLE, junction_mask, plan_repairs, square_distance
 from .lattice import flat_lattice
-from .layout import SIZE_STEP, Cover
-from .projections import View, exponential
-from .render import bands, draw_band
 from .sampling import Painter
 
 RAMP = 1.0  # of a half-width: how far beyond its junctions a repair's freedom fades

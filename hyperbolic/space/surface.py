@@ -86,4 +86,4 @@ def turn(angle: float) -> Tensor:
     return torch.tensor([[c, -s, 0], [s, c, 0], [0, 0, 1]], dtype=torch.float64)
 
 
-PLANE, SPHERE = Surface(-1), Surface(1)
+HYPERBOLIC, SPHERE = Surface(-1), Surface(1)

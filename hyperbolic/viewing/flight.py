@@ -7,14 +7,14 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..ops.canvas import Canvas
-from ..ops.resample import Read
-from ..ops.spirals.zoom import slide, strip_size
-from .field import Field
+from ...ops.canvas import Canvas
+from ...ops.resample import Read
+from ...ops.spirals.zoom import slide, strip_size
+from ..field import Field
+from ..space.surface import HYPERBOLIC, SPHERE, turn
+from ..tiling import Tiling
 from .projections import Homogeneous, View, band, equirectangular, sphere_camera
 from .render import bands, render
-from .surface import PLANE, SPHERE, turn
-from .tiling import Tiling
 
 PATHS = ("auto", "glide", "circle", "there_and_back", "spin")
 FARTHEST = 14.0  # from here a finite field is smaller than a pixel; further, precision is lost
@@ -42,12 +42,12 @@ def camera_at(field: Field, x: float, y: float, rotation: float = 0.0) -> Tensor
                 f"The camera is {length:.1f} from the centre of a field of radius {field.radius:g}, which is out of sight. "
                 f"Keep camera_x, camera_y and distance within {FARTHEST:g}."
             )
-        return PLANE.step(x, y) @ turn(rotation)
+        return HYPERBOLIC.step(x, y) @ turn(rotation)
     # Coordinates grow exponentially, so the camera is brought home after every short step.
     steps = math.ceil(length)
     camera = turn(0)
     for _ in range(steps):
-        camera = field.tiling.fold_frame(camera @ PLANE.step(x / steps, y / steps))
+        camera = field.tiling.fold_frame(camera @ HYPERBOLIC.step(x / steps, y / steps))
     return camera @ turn(rotation)
 
 
@@ -64,9 +64,9 @@ def glide(tiling: Tiling) -> tuple[Tensor, float]:
     values, vectors = torch.linalg.eig(words[best])
     behind, _, ahead = vectors.real[:, values.real.argsort()].T
     behind, ahead = behind / behind[2], ahead / ahead[2]
-    norm = (2 * PLANE.lower(ahead) @ behind).sqrt()
-    frame = PLANE.translation((ahead + behind) / norm)
-    heading = PLANE.invert(frame) @ ahead
+    norm = (2 * HYPERBOLIC.lower(ahead) @ behind).sqrt()
+    frame = HYPERBOLIC.translation((ahead + behind) / norm)
+    heading = HYPERBOLIC.invert(frame) @ ahead
     return frame @ turn(math.atan2(heading[1], heading[0])), math.acosh((traces[best] - 1) / 2)
 
 

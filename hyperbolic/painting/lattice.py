@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from .layout import Cover, hann
+from ..covers.layout import Cover, hann
 
 FLOOR = 1e-300  # a weight for the corners of windows, where Hann's is 0
 

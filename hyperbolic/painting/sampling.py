@@ -6,10 +6,10 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from ..ops.noise import Noise, Purpose
-from .field import WEIGHT_CELLS, Field, Window, halvings, to_bytes
+from ...ops.noise import Noise, Purpose
+from ..covers.layout import Cover, Layout
+from ..field import WEIGHT_CELLS, Field, Window, halvings, to_bytes
 from .lattice import Lattice, surface_lattice, window_weight
-from .layout import Cover, Layout
 
 
 class Painter(Protocol):

@@ -12,10 +12,10 @@ from collections.abc import Callable, Iterable, Iterator
 import torch
 from torch import Tensor
 
-from ..ops.resample import Footprints, Pyramid, accumulate, chunk_size, interpolate
-from .field import LEVELS, WEIGHT_CELLS, Field, Window, inside, window_position
+from ...ops.resample import Footprints, Pyramid, accumulate, chunk_size, interpolate
+from ..field import LEVELS, WEIGHT_CELLS, Field, Window, inside, window_position
+from ..space.surface import Surface
 from .projections import View, edge_coverage, to_points
-from .surface import Surface
 
 TILE = 16
 TEXELS = 1.5  # as in the resampler, but few enough that four taps never alias

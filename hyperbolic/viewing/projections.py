@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..ops.canvas import Canvas
-from .surface import PLANE, SPHERE, Surface
+from ...ops.canvas import Canvas
+from ..space.surface import HYPERBOLIC, SPHERE, Surface
 
 Homogeneous = tuple[Tensor, Tensor, Tensor, Tensor]
 Projection = Callable[[Tensor, Tensor, Canvas], Homogeneous]
@@ -73,7 +73,7 @@ def exponential(surface: Surface) -> Projection:
 
 
 PROJECTIONS: dict[Surface, dict[str, Projection]] = {
-    PLANE: {"poincare": poincare, "klein": klein, "half_plane": half_plane, "band": band},
+    HYPERBOLIC: {"poincare": poincare, "klein": klein, "half_plane": half_plane, "band": band},
     SPHERE: {
         "equirectangular": equirectangular,
         "cube": perspective,

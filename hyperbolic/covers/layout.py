@@ -7,9 +7,9 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from ..space.surface import HYPERBOLIC, SPHERE, Surface
+from .caps import fewest_caps, plan_caps
 from .rings import Ring, lower_bound, plan_rings
-from .sphere import fewest_caps, plan_caps
-from .surface import PLANE, SPHERE, Surface
 
 MOST_WINDOWS = 5000
 SIZE_STEP = 64
@@ -108,7 +108,11 @@ class Layout:
                 ring.phase + torch.arange(ring.n, dtype=torch.float64) * (math.tau / ring.n) for ring in self.rings
             ]
             centres = torch.cat(
-                [PLANE.exp(r.radius * a.cos(), r.radius * a.sin()) for r, a in zip(self.rings, angles, strict=True)], 1
+                [
+                    HYPERBOLIC.exp(r.radius * a.cos(), r.radius * a.sin())
+                    for r, a in zip(self.rings, angles, strict=True)
+                ],
+                1,
             )
         return Cover(self.surface, self.surface.upright(centres), self.half_width)
 
@@ -124,12 +128,14 @@ class Layout:
         n, radius, phase = (v[ring.clamp(0, len(self.rings) - 1)] for v in (n, radius, phase))
         slot = (angle - phase) * n / math.tau
         apart = (slot.round() + beside - slot) * math.tau / n
-        found = PLANE.length(points[2] * radius.cosh() - distance.sinh() * radius.sinh() * apart.cos())
+        found = HYPERBOLIC.length(points[2] * radius.cosh() - distance.sinh() * radius.sinh() * apart.cos())
         return found.masked_fill_(~exists | (beside + 1 >= n), 99).flatten(0, 1).float()
 
 
 def disc_layout(radius: float, half_width: float, trusted_radius: float, window_size: int) -> Layout:
-    return Layout(PLANE, radius, half_width, trusted_radius, window_size, tuple(plan_rings(radius, trusted_radius)))
+    return Layout(
+        HYPERBOLIC, radius, half_width, trusted_radius, window_size, tuple(plan_rings(radius, trusted_radius))
+    )
 
 
 def sphere_layout(field_of_view: float, trusted: float, window_size: int) -> Layout:

@@ -8,8 +8,8 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from .field import WEIGHT_CELLS, Field, halvings, to_bytes
-from .layout import Cover
+from ..covers.layout import Cover
+from ..field import WEIGHT_CELLS, Field, halvings, to_bytes
 
 THRESHOLD = 1.5
 PROBES = 20  # across a window, to find junctions

@@ -13,10 +13,10 @@ from typing import Any
 from PIL import Image
 from torch import Tensor
 
-from .field import Field
-from .files import publish
+from ..field import Field
+from ..files import publish
 
-VIEWER = Path(__file__).resolve().parents[1] / "js" / "viewer"
+VIEWER = Path(__file__).resolve().parents[2] / "js" / "viewer"
 SMALL_LEVEL = 3  # distant windows load this halving, and not the whole picture
 MANIFEST = "field.json"
 

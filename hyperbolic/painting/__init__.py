@@ -1,0 +1,1 @@
+"""The two stages that paint a field with a model."""

@@ -1,0 +1,1 @@
+"""Surfaces, and the groups that repeat a picture over them."""

@@ -1,0 +1,1 @@
+"""Pictures, flights and web pages of a field."""
