@@ -1,18 +1,20 @@
 """A picture on a surface: decoded windows, each with its frame and its share of every place.
 
 The colour of a place is the weighted mean of the windows there, in any order. A repair is one more
-window, whose share is taken from those below it, so no pixel is ever resampled twice.
+window, whose share is taken from those below it, so no pixel is ever resampled twice. Where the
+space repeats, a place is first folded into the group's region, and meets the windows' copies there.
 """
 
-import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
 from torch import Tensor
 
-from ..ops.resample import halve, interpolate
-from .covers.layout import Cover
+from ..ops.resample import halve, interpolate, premultiply
+from .covers.cover import Cover
+from .space.group import Group
+from .space.space import Space
 from .space.surface import Surface
 from .tiling import Tiling
 
@@ -24,8 +26,13 @@ def to_bytes(values: Tensor) -> Tensor:
     return values.mul(255).add_(0.5).clamp_(0, 255).byte().cpu()
 
 
+def with_channels(pixels: Tensor, channels: int) -> Tensor:
+    """(C, H, W) bytes, made opaque RGBA if four channels are wanted."""
+    return pixels if len(pixels) == channels else torch.cat([pixels, torch.full_like(pixels[:1], 255)])
+
+
 def halvings(pixels: Tensor) -> tuple[Tensor, ...]:
-    """(3, S, S) bytes and their halvings, kept so that distant windows cost little to draw."""
+    """(C, S, S) bytes and their halvings, kept so that distant windows cost little to draw."""
     levels = [pixels]
     for _ in range(LEVELS - 1):
         levels.append(halve(levels[-1].float()).round_().byte())
@@ -36,9 +43,18 @@ def halvings(pixels: Tensor) -> tuple[Tensor, ...]:
 class Window:
     frame: Tensor
     half_width: float
-    levels: tuple[Tensor, ...]
+    levels: tuple[Tensor, ...]  # RGB, or RGB multiplied by a fourth channel of alpha
     weight: Tensor  # (WEIGHT_CELLS, WEIGHT_CELLS) bytes
     is_repair: bool = False
+    is_kept: bool = False  # it holds a finished picture, which has no junctions and which repairs leave alone
+    copies: Tensor | None = None  # (K, 3, 3) its frames around the region, where those are not just `frame`
+
+    def repeated(self, group: Group) -> "Window":
+        return replace(self, copies=group.copies(self.frame, self.reach)) if group.repeats else self
+
+    @property
+    def placements(self) -> Tensor:
+        return self.frame[None] if self.copies is None else self.copies
 
     @property
     def size(self) -> int:
@@ -53,10 +69,23 @@ class Window:
 
 @dataclass(frozen=True, eq=False)
 class Field:
-    surface: Surface
-    radius: float  # of the disc that is shown; infinite for a sphere or a tiling
+    space: Space
     windows: tuple[Window, ...]
-    tiling: Tiling | None = None  # repeats the only window over the whole plane
+    window_size: int  # the side in pixels at which a model paints it
+
+    @property
+    def surface(self) -> Surface:
+        return self.space.surface
+
+    @cached_property
+    def channels(self) -> int:
+        return max(len(window.levels[0]) for window in self.windows)
+
+    @cached_property
+    def placements(self) -> tuple[Tensor, Tensor]:
+        """Every copy that is drawn, in the windows' order: whose it is, and its frame."""
+        frames = [window.placements for window in self.windows]
+        return torch.repeat_interleave(torch.tensor([len(some) for some in frames])), torch.cat(frames)
 
     @cached_property
     def frames(self) -> Tensor:
@@ -64,29 +93,31 @@ class Field:
 
     @cached_property
     def cover(self) -> Cover:
-        """The windows of stage A."""
-        first = [window for window in self.windows if not window.is_repair]
-        return Cover(self.surface, torch.stack([window.frame for window in first]), first[0].half_width)
+        """The windows of stage A, of which there may be none."""
+        first = [i for i, window in enumerate(self.windows) if not (window.is_repair or window.is_kept)]
+        return Cover(self.space.group, self.frames[first], self.windows[min(first, default=0)].half_width)
 
     @cached_property
     def mean_colour(self) -> Tensor:
         """In bytes."""
-        return torch.stack([window.levels[-1].float().mean((1, 2)) for window in self.windows[:32]]).mean(0)
+        return torch.stack(
+            [with_channels(w.levels[-1], self.channels).float().mean((1, 2)) for w in self.windows[:32]]
+        ).mean(0)
 
     def painted(self, patches: list[Window]) -> "Field":
         """This field under more windows, in order; each one's weight is its opacity."""
-        windows, surface = [*self.windows, *patches], self.surface
-        centres = torch.stack([window.frame[:, 2] for window in windows], 1)
+        surface, group = self.surface, self.space.group
+        windows = [*self.windows, *(patch.repeated(group) for patch in patches)]
+        frames = torch.stack([window.frame for window in windows])
         reaches = torch.tensor([window.reach for window in windows])
         grids = {h: surface.grid(h, WEIGHT_CELLS).float() for h in {window.half_width for window in windows}}
         for top, patch in enumerate(patches, len(self.windows)):
-            opacity, inverse = patch.weight[None] / 255, surface.invert(patch.frame)
-            close = surface.distances(patch.frame[:, 2:], centres[:, :top])[0] < reaches[:top] + patch.reach
-            for i in close.nonzero().flatten().tolist():
+            opacity = patch.weight[None] / 255
+            index, seen = group.near(frames[:top], patch.frame, float(reaches.max()) + patch.reach)
+            close = surface.away(seen[:, :, 2].T) < reaches[index] + patch.reach
+            for i, frame in zip(index[close].tolist(), seen[close].float(), strict=True):
                 below = windows[i]
-                x, y = window_position(
-                    surface, (inverse @ below.frame).float() @ grids[below.half_width], patch.half_width
-                )
+                x, y = window_position(surface, frame @ grids[below.half_width], patch.half_width)
                 hidden = (interpolate(opacity, x, y)[0] * inside(x, y)).view_as(below.weight)
                 windows[i] = replace(below, weight=to_bytes(below.weight / 255 * (1 - hidden)))
         return replace(self, windows=tuple(w for w in windows if not w.is_repair or w.weight.any()))
@@ -103,7 +134,12 @@ def inside(x: Tensor, y: Tensor) -> Tensor:
 
 
 def tiling_field(picture: Tensor, tiling: Tiling) -> Field:
-    """The endless field of a (3, S, S) picture that already has the tiling's symmetry."""
+    """The endless field of a (3 or 4, S, S) picture that already has the tiling's symmetry.
+
+    Its one window holds the whole polygon, and so needs no copies.
+    """
+    pixels = to_bytes(premultiply(picture[None])[0])
+    pixels = pixels[:3] if (pixels[3:] == 255).all() else pixels
     weight = torch.full((WEIGHT_CELLS, WEIGHT_CELLS), 255, dtype=torch.uint8)
-    window = Window(torch.eye(3, dtype=torch.float64), tiling.half_width, halvings(to_bytes(picture)), weight)
-    return Field(Surface(-1), math.inf, (window,), tiling)
+    window = Window(torch.eye(3, dtype=torch.float64), tiling.half_width, halvings(pixels), weight, is_kept=True)
+    return Field(tiling.space, (window,), window.size)

@@ -1,12 +1,12 @@
-"""Regular {p,q} tilings of the hyperbolic plane, as a geometry.
+"""Regular {p,q} tilings of the hyperbolic plane, the flat plane and the sphere, as a geometry.
 
-A source picture is a window centred on one polygon. The group is given by pairings: for each edge
-of a region, the isometry that brings the neighbour across that edge back onto the region.
+A source picture is a window centred on one polygon, and the group repeats its fundamental region.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import count
 
 import torch
 from torch import Tensor
@@ -15,43 +15,23 @@ from ..ops.canvas import Canvas
 from ..ops.geometry import Size
 from ..ops.resample import Map, Read, smoothstep
 from ..ops.schedule import Schedule
-from .space.surface import HYPERBOLIC, turn
-from .viewing.projections import View, poincare, to_points
+from .space.colours import MOST_COLOURS, colouring
+from .space.group import MOST_EDGES, Group
+from .space.polygons import Polygon
+from .space.space import Space
+from .space.surface import Surface
+from .viewing.projections import View, ball, flat, framed, poincare, to_points
 
-SYMMETRIES = ("rotation", "mirror", "tile")
-MOST_SIDES = 32
-MOST_FOLDS = 200  # a point 20 from the origin needs under 50
+SYMMETRIES = {"rotation": Polygon.rotations, "mirror": Polygon.mirrors, "tile": Polygon.tiles}
+MOST_SIDES = MOST_EDGES
 BRAID_FEATHER = 0.03
-TOP = -math.pi / 2  # the direction of edge 0
+WALLPAPER = 3.0  # circumradii from the middle of a flat tiling's picture to its nearer edges
 
 
-def _hyperbolic(p: int, q: int) -> bool:
-    return (p - 2) * (q - 2) > 4
-
-
-def _cycle(p: int, q: int) -> int | None:
-    """How many corners of one tile can meet at a vertex: a divisor of q up to p. Without one, no group has that tile."""
-    return next((d for d in range(p, 1, -1) if q % d == 0), None)
-
-
-def _pairing(p: int, degree: int) -> list[int]:
-    """Each edge's partner, such that corners meet in cycles of `degree` or 1.
-
-    The edges are the walk around a chain of nodes of that degree. A node's spare slots hold an edge
-    glued to itself (o), or two neighbouring edges glued to each other.
-    """
-    nodes, doubled = divmod(p, degree)
-    word = "o" * (degree - 1)
-    for _ in range(nodes - 1):
-        word = "o" * (degree - 2) + f"({word})"
-    partner, unclosed = list(range(p)), []
-    for edge, letter in enumerate(("o" + word).replace("o", "()", doubled)):
-        if letter == "(":
-            unclosed.append(edge)
-        elif letter == ")":
-            other = unclosed.pop()
-            partner[edge], partner[other] = other, edge
-    return partner
+def _group(p: int, q: int, symmetry: str, colours: int) -> Group | None:
+    found = SYMMETRIES[symmetry](Polygon(p, q))
+    shades = found and colouring(found[1], colours)
+    return replace(found[0], shades=torch.tensor(shades), colours=colours) if found and shades else None
 
 
 @dataclass(frozen=True)
@@ -60,95 +40,83 @@ class Tiling:
     q: int
     symmetry: str = "rotation"
     tile_size: float = 0.8  # the polygon's circumradius over half the picture's shorter side
+    colours: int = 1
 
     def __post_init__(self) -> None:
-        if not self._possible(self.p, self.q):
-            sides = range(3, MOST_SIDES + 1)
-            valid = [(p, q) for p in sides for q in sides if self._possible(p, q)]
-            nearest = sorted(valid, key=lambda pair: math.dist(pair, (self.p, self.q)))[:3]
-            reason = "symmetry 'tile' needs q to have a divisor from 2 to p"
-            if not _hyperbolic(self.p, self.q):
-                reason = "it is flat or spherical, since (p - 2) x (q - 2) is not above 4"
-            names = ", ".join(f"{{{p},{q}}}" for p, q in nearest)
-            raise ValueError(f"p = {self.p} and q = {self.q} give no such tiling: {reason}. Try {names}.")
+        _ = self.region
 
-    def _possible(self, p: int, q: int) -> bool:
-        return _hyperbolic(p, q) and (self.symmetry != "tile" or _cycle(p, q) is not None)
+    @cached_property
+    def region(self) -> Group:
+        """The whole group, on the region that the picture is read from."""
+        group = _group(self.p, self.q, self.symmetry, self.colours)
+        if group is None:
+            raise ValueError(self._alternatives())
+        return group
+
+    def _alternatives(self) -> str:
+        p, q, symmetry, colours = self.p, self.q, self.symmetry, self.colours
+        sides = range(3, MOST_SIDES + 1)
+        pairs = sorted(((i, j) for i in sides for j in sides), key=lambda pair: math.dist(pair, (p, q)))
+        # Mirrors allow two colours at most, so the search has to end.
+        names = [f"{{{i},{j}}}" for i, j in pairs[:60] if _group(i, j, symmetry, colours)][:3]
+        if not _group(p, q, symmetry, 1):
+            reason = "symmetry 'tile' needs q to have a divisor from 2 to p"
+            return f"p = {p} and q = {q} give no such tiling: {reason}. Try {', '.join(names) or 'another symmetry'}."
+        counts = [n for n in range(1, MOST_COLOURS + 1) if _group(p, q, symmetry, n)]
+        remedies = ["colours " + " or ".join(map(str, sorted(counts, key=lambda n: abs(n - colours))[:3]))]
+        remedies += [f"symmetry '{other}'" for other in SYMMETRIES if _group(p, q, other, colours)]
+        remedies += [f"p and q of {', '.join(names)}"] * bool(names)
+        return (
+            f"colours is {colours}, which cannot be shared out evenly over a {{{p},{q}}} tiling with symmetry "
+            f"'{symmetry}'. Try {'; or '.join(remedies)}."
+        )
 
     @property
-    def inradius(self) -> float:
-        return math.acosh(math.cos(math.pi / self.q) / math.sin(math.pi / self.p))
+    def polygon(self) -> Polygon:
+        return Polygon(self.p, self.q)
+
+    @property
+    def surface(self) -> Surface:
+        return self.polygon.surface
 
     @property
     def half_width(self) -> float:
-        return math.acosh(1 / (math.tan(math.pi / self.p) * math.tan(math.pi / self.q))) / self.tile_size
-
-    def _facing(self, edge: float) -> Tensor:
-        return turn(TOP + edge * math.tau / self.p)
+        return self.polygon.circumradius / self.tile_size
 
     @cached_property
-    def edges(self) -> tuple[Tensor, Tensor]:
-        """The polygon's (p, 3) covectors, which give sinh of the distance outside each edge, and (p, 3, 3) pairings."""
-        degree = _cycle(self.p, self.q) if self.symmetry == "tile" else None
-        partner = _pairing(self.p, degree) if degree else range(self.p)
-        middle = HYPERBOLIC.step(self.inradius, 0)
-        half_turn = middle @ turn(math.pi) @ HYPERBOLIC.invert(middle)
-        normals = [HYPERBOLIC.invert(self._facing(edge) @ middle)[0] for edge in range(self.p)]
-        pairings = [self._facing(partner[edge]) @ half_turn @ self._facing(edge).T for edge in range(self.p)]
-        return torch.stack(normals), torch.stack(pairings)
-
-    @cached_property
-    def region(self) -> tuple[Tensor, Tensor]:
-        """Likewise for the fundamental region of the group's rotations: the polygon, or its top wedge."""
-        normals, pairings = self.edges
+    def group(self) -> Group:
+        """The elements that carry polygon to polygon. They fold in far fewer steps than the region's."""
         if self.symmetry == "tile":
-            return normals, pairings
-        sides = torch.stack([normals[0], self._facing(0.5)[:, 1], -self._facing(-0.5)[:, 1]])
-        return sides, torch.stack([pairings[0], turn(-math.tau / self.p), turn(math.tau / self.p)])
+            return self.region
+        whole = self.polygon.glued(range(self.p))
+        neighbours = self.surface.invert(whole.pairings) @ self._inner_point
+        return replace(whole, shades=self.region.fold(neighbours.T)[1].shades(), colours=self.colours)
 
-    def _sector(self, x: Tensor, y: Tensor) -> Tensor:
-        return torch.atan2(x, -y).mul_(self.p / math.tau).round_()
+    @property
+    def _inner_point(self) -> Tensor:
+        """A point of the region that no symmetry fixes."""
+        return self.polygon.facing(0.1) @ self.surface.step(self.polygon.inradius / 2, 0)[:, 2]
 
-    def fold(self, points: Tensor) -> Tensor:
-        """(3, ...) points carried by the group into the central polygon."""
-        normals, pairings = self.edges
-        table = torch.cat([normals[:, None], pairings[:, :2]], 1).flatten(1).T.repeat(1, 2).to(points)
-        out = points.flatten(1).clone()
-        x, y, active = out[0], out[1], None
-        for _ in range(MOST_FOLDS):
-            t = torch.addcmul(x * x, y, y).add_(1).sqrt_()
-            row = table.gather(1, self._sector(x, y).add_(self.p).long().expand(9, -1)).view(3, 3, -1)
-            beyond, x, y = (row[:, 0] * x).addcmul_(row[:, 1], y).addcmul_(row[:, 2], t)
-            moving = (beyond > 1e-6).nonzero().flatten()
-            if not len(moving):
+    def fundamental(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        """(3, ...) points carried into the region, and the shades of the copies that they lay in."""
+        points, outer = self.group.fold(points)
+        points, inner = self.region.fold(points)
+        return points, (outer.shades() + inner.shades()) % self.colours
+
+    @cached_property
+    def space(self) -> Space:
+        if self.surface.curvature:
+            return Space(self.group)
+        side = 2 * math.sin(math.pi / self.p)
+        return Space(self.group, rectangle=(self._repeat(side, 0) / 2, self._repeat(0, 2 * self.polygon.inradius) / 2))
+
+    def _repeat(self, x: float, y: float) -> float:
+        """The length of the first multiple of (x, y) that slides a flat pattern onto itself, colours included."""
+        for n in count(1):
+            point, shade = self.fundamental(self.surface.step(n * x, n * y) @ self._inner_point)
+            if not shade and torch.allclose(point, self._inner_point, atol=1e-6):
                 break
-            x, y = x.gather(0, moving), y.gather(0, moving)
-            active = moving if active is None else active.gather(0, moving)
-            out[0].scatter_(0, active, x)
-            out[1].scatter_(0, active, y)
-        out[2] = torch.addcmul(out[0] * out[0], out[1], out[1]).add_(1).sqrt_()
-        return out.view_as(points)
-
-    def fundamental(self, points: Tensor) -> Tensor:
-        """(3, ...) points carried into the region that the picture is read from."""
-        x, y, t = self.fold(points)
-        if self.symmetry != "tile":
-            angle = self._sector(x, y).mul_(math.tau / self.p)
-            c, s = angle.cos(), angle.sin()
-            x, y = c * x + s * y, c * y - s * x
-        return torch.stack([x.abs() if self.symmetry == "mirror" else x, y, t])
-
-    def fold_frame(self, frame: Tensor) -> Tensor:
-        """A camera with the same view as `frame`, inside the central polygon and free of drift."""
-        normals, pairings = self.edges
-        for _ in range(MOST_FOLDS):
-            beyond, edge = (normals @ frame[:, 2]).max(0)
-            if beyond <= 1e-9:
-                break
-            frame = pairings[edge] @ frame
-        carried = HYPERBOLIC.step(*map(float, HYPERBOLIC.log(frame[:, 2])))
-        rest = HYPERBOLIC.invert(carried) @ frame
-        return carried @ turn(math.atan2(rest[1, 0], rest[0, 0]))
+        return n * math.hypot(x, y)
 
     @property
     def schedule(self) -> Schedule:
@@ -159,45 +127,63 @@ class Tiling:
     def in_place(self) -> bool:
         return True
 
-    def mapping(self, operator: str, source: Size, size: Size, feather: float = 0.0) -> Map:
-        """twist draws the Poincaré disc, droste makes a picture symmetric in place, and the others read a disc."""
-        if operator == "unroll":
+    def _view(self, operator: str, canvas: Canvas) -> View:
+        if operator != "unroll":
+            projection, zoom = {-1: (poincare, 1), 0: (flat, 1 / WALLPAPER), 1: (ball, 1)}[self.surface.curvature]
+            return View(projection, canvas, zoom)
+        if not self.space.rectangle:
             raise ValueError(
-                "operator 'unroll' needs a spiral. For a strip of a tiling, use Escher Field Render's band view."
+                "operator 'unroll' needs a spiral or a flat tiling. For a strip of this tiling, use Escher Field "
+                "Render's band or equirectangular view."
             )
-        given, out = Canvas(*source), Canvas(*size)
+        return View(framed(self.space.rectangle), canvas)
 
-        def read(points: Tensor, weight: Tensor | None) -> Read:
+    def _in_view(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        """Where `twist` draws points, in units of half the picture's shorter side."""
+        scale = {0: WALLPAPER, 1: 1.0}.get(self.surface.curvature, 1 + points[2])
+        return points[0] / scale, points[1] / scale
+
+    def mapping(self, operator: str, source: Size, size: Size, feather: float = 0.0) -> Map:
+        """twist draws a disc, wallpaper or a ball, which untwist and project read. droste makes a picture symmetric
+        in place, and unroll draws one repeat of wallpaper."""
+        given, view = Canvas(*source), self._view(operator, Canvas(*size))
+
+        def read(points: Tensor, shades: Tensor, weight: Tensor) -> Read:
             if operator in ("untwist", "project"):
-                return Read(*given.to_pixels(points[0] / (1 + points[2]), points[1] / (1 + points[2])), weight)
-            u, v = HYPERBOLIC.log(points)
-            return Read(*given.to_pixels(u / self.half_width, v / self.half_width), weight)
+                x, y = self._in_view(points)
+            else:
+                x, y = (v / self.half_width for v in self.surface.log(points))
+            plain = Read(*given.to_pixels(x, y), weight)
+            return plain.turned(shades / self.colours) if self.colours > 1 else plain
 
         def reads(x: Tensor, y: Tensor) -> list[Read]:
-            if operator in ("twist", "project"):
-                seen = View(poincare, out).homogeneous(x, y)
-                shown = (seen[3] > 0).float()
-                points = to_points(seen) * shown
+            if operator in ("droste", "untwist"):
+                x, y = view.canvas.to_plane(x, y)
+                points, shown = self.surface.exp(x * self.half_width, y * self.half_width), torch.ones_like(x)
             else:
-                x, y = out.to_plane(x, y)
-                points, shown = HYPERBOLIC.exp(x * self.half_width, y * self.half_width), torch.ones_like(x)
-            points = self.fundamental(points)
-            if not feather or self.symmetry == "mirror":
-                return [read(points, shown)]
-            across, share = self._across(points, feather * self.half_width)
-            return [read(points, shown * (1 - share)), read(across, shown * share)]
+                seen = view.homogeneous(x, y)
+                shown = (view.rim(seen) > 0).float()
+                points = to_points(seen) * shown
+            points, shades = self.fundamental(points)
+            # A mirror's edges have no seam, unless the colour changes there.
+            if not feather or (self.symmetry == "mirror" and self.colours == 1):
+                return [read(points, shades, shown)]
+            across, further, share = self._across(points, feather * self.half_width)
+            return [read(points, shades, shown * (1 - share)), read(across, shades + further, shown * share)]
 
         return reads
 
-    def _across(self, points: Tensor, width: float) -> tuple[Tensor, Tensor]:
-        """The same points as seen beyond the partner of their nearest edge, and their share: half on the edge."""
-        normals, pairings = (v.to(points) for v in self.region)
+    def _across(self, points: Tensor, width: float) -> tuple[Tensor, Tensor, Tensor]:
+        """The same points as seen beyond the partner of their nearest edge, the shade that this adds, and their
+        share: half on the edge."""
+        normals, pairings = self.region.normals.to(points), self.region.pairings.to(points)
         depths = -(points.movedim(0, -1) @ normals.T)
         nearest, edge = depths.min(-1, keepdim=True)
         # The feather narrows towards corners, so that it is continuous where the nearest edge changes.
         room = depths.scatter_(-1, edge, math.inf).amin(-1).clamp_(1e-6, width)
         across = (pairings[edge[..., 0]] * points.movedim(0, -1)[..., None, :]).sum(-1).movedim(-1, 0)
-        return across, 1 - smoothstep(0.5 + 0.5 * nearest[..., 0] / room)
+        shades = self.region.shades.to(points.device)[edge[..., 0]]
+        return across, shades, 1 - smoothstep(0.5 + 0.5 * nearest[..., 0] / room)
 
     def braid_mapping(self, operator: str, source: Size, size: Size) -> Map:
         return self.mapping("droste", source, size, BRAID_FEATHER)

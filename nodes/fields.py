@@ -44,7 +44,7 @@ def _painter(
     **prompts: Any,
 ) -> HostPainter:
     if surface != SPHERE and (prompts.get("sky") or prompts.get("ground")):
-        raise ValueError("sky and ground are for spheres; the hyperbolic plane has neither. Disconnect them.")
+        raise ValueError("sky and ground are for spheres; this field has neither. Disconnect them.")
     return HostPainter(
         model, vae, prompts, cfg, sampler_name, stock_sigmas(model, sampler_name, scheduler, steps, denoise), seed
     )
@@ -57,7 +57,7 @@ class EscherFieldSampler(io.ComfyNode):
             sockets.model(),
             sockets.vae(),
             *sockets.conditioning(),
-            sockets.Layout.Input("layout", tooltip="From Escher Disc Layout or Escher Sphere Layout."),
+            sockets.Layout.Input("layout", tooltip="From Escher Endless, Disc, Sphere or Flat Layout."),
             *sockets.sampling(28, "Steps per window."),
             number(
                 "sharpness",
@@ -75,7 +75,7 @@ class EscherFieldSampler(io.ComfyNode):
             CATEGORY,
             inputs,
             _field_output(),
-            description="Paints all the windows of a curved world together. Follow it with Escher Field Repair.",
+            description="Paints all the windows of a world, a sphere or a flat field together. Follow it with Escher Field Repair.",
         )
 
     @classmethod

@@ -1,23 +1,26 @@
-"""The surfaces: disc and sphere layouts, and tilings."""
+"""Layouts: where the windows of a disc, an endless world, a sphere or a flat field lie."""
 
 import json
 import math
 from typing import Any
 
 from comfy_api.latest import io, ui
-from torch import Tensor
 
-from ..hyperbolic.covers.layout import SIZE_STEP, Layout, disc_layout, sphere_layout
+from ..hyperbolic.covers.closed import SURFACES
+from ..hyperbolic.covers.flat import CELL, WRAPS
+from ..hyperbolic.covers.layout import (
+    LARGEST_WINDOW,
+    SIZE_STEP,
+    Layout,
+    disc_layout,
+    endless_layout,
+    flat_layout,
+    sphere_layout,
+)
 from ..hyperbolic.covers.preview import preview
-from ..hyperbolic.field import tiling_field
-from ..hyperbolic.tiling import MOST_SIDES, SYMMETRIES, Tiling
-from ..ops.geometry import warp
-from ..ops.resample import premultiply
-from . import sockets
-from .host.pictures import poll, to_image, to_pictures
-from .sockets import number, whole
-
-LARGEST_WINDOW = 4096
+from . import sockets, tilings
+from .host.pictures import to_image
+from .sockets import number
 
 
 def _window_size() -> Any:
@@ -121,62 +124,57 @@ class EscherSphereLayout(io.ComfyNode):
         return _shown(cls, sphere_layout(math.radians(field_of_view), trusted, window_size))
 
 
-class EscherTiling(io.ComfyNode):
+class EscherEndlessLayout(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
-        symmetry = "rotation: motifs interlock, as in Escher's prints. mirror: a kaleidoscope. tile: one motif fills each whole polygon."
-        inputs = [
-            whole("p", 4, 3, MOST_SIDES, "The number of sides of each tile."),
-            whole("q", 5, 3, MOST_SIDES, "How many tiles meet at each corner."),
-            io.Combo.Input("symmetry", options=list(SYMMETRIES), tooltip=symmetry),
-            number(
-                "tile_size",
-                Tiling.tile_size,
-                0.3,
-                1,
-                0.05,
-                "How much of the picture the central tile spans. Larger fits more in each tile.",
-            ),
-        ]
+        tooltip = "How many different windows the world has before it repeats. 24 are flatter and more varied, and take four times as long."
+        windows = io.Combo.Input("windows", options=list(SURFACES), default=6, tooltip=tooltip)
         return io.Schema(
-            "EscherTiling",
-            "Escher Tiling (Circle Limit)",
-            "Escher/geometry",
-            inputs,
-            [sockets.Geometry.Output(display_name="geometry")],
-            description="A pattern that repeats without end towards the rim of a disc.",
+            "EscherEndlessLayout",
+            "Escher Endless Layout",
+            "Escher/field",
+            [windows, _window_size()],
+            _outputs(),
+            description="Plans a hyperbolic world with no rim, from a few windows, and shows what it will cost.",
+            is_output_node=True,
         )
 
     @classmethod
-    def execute(cls, p: int, q: int, symmetry: str, tile_size: float) -> io.NodeOutput:
-        return io.NodeOutput(Tiling(p, q, symmetry, tile_size))
+    def validate_inputs(cls, windows: int | str | None) -> bool | str:
+        """A number and its text are both accepted. A linked input is not known yet."""
+        return windows is None or str(windows) in map(str, SURFACES) or f"windows is {windows}. Choose 6 or 24."
+
+    @classmethod
+    def execute(cls, windows: int | str, window_size: int) -> io.NodeOutput:
+        if (verdict := cls.validate_inputs(windows)) is not True:
+            raise ValueError(verdict)
+        return _shown(cls, endless_layout(int(windows), window_size))
 
 
-class EscherTilingField(io.ComfyNode):
+class EscherFlatLayout(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
+        wrap = "both: a seamless tile. horizontal or vertical: a frieze that repeats that way. none: a mural."
         inputs = [
-            io.Image.Input("image", tooltip="The decoded result of Escher KSampler with this tiling, or any picture."),
-            sockets.Geometry.Input("geometry", tooltip="From Escher Tiling."),
-            sockets.feather(0.02),
+            *sockets.sides(
+                1024, SIZE_STEP, sockets.LARGEST_SIDE, f"A side that wraps is rounded to a multiple of {CELL}."
+            ),
+            io.Combo.Input("wrap", options=list(WRAPS), default="both", tooltip=wrap),
+            _window_size(),
         ]
         return io.Schema(
-            "EscherTilingField",
-            "Escher Tiling Field",
+            "EscherFlatLayout",
+            "Escher Flat Layout",
             "Escher/field",
             inputs,
-            [sockets.Field.Output(display_name="field")],
-            description="Repeats a picture over the whole hyperbolic plane, to render, fly through or save.",
+            _outputs(),
+            description="Plans a seamless tile, a frieze or a mural of any size, and shows what it will cost.",
+            is_output_node=True,
         )
 
     @classmethod
-    def execute(cls, image: Tensor, geometry: Any, feather: float) -> io.NodeOutput:
-        if not isinstance(geometry, Tiling):
-            raise ValueError("geometry is a spiral, and this node needs a tiling. Connect Escher Tiling.")
-        sockets.require_one(image)
-        side = min(math.ceil(min(image.shape[1:3]) / SIZE_STEP) * SIZE_STEP, LARGEST_WINDOW)
-        picture = warp(premultiply(to_pictures(image))[:, :3], geometry, "droste", (side, side), feather, poll)
-        return io.NodeOutput(tiling_field(picture[0], geometry))
+    def execute(cls, width: int, height: int, wrap: str, window_size: int) -> io.NodeOutput:
+        return _shown(cls, flat_layout(width, height, wrap, window_size))
 
 
-NODES = [EscherTiling, EscherDiscLayout, EscherSphereLayout, EscherTilingField]
+NODES = [*tilings.NODES, EscherDiscLayout, EscherEndlessLayout, EscherSphereLayout, EscherFlatLayout]

@@ -5,8 +5,8 @@ from dataclasses import asdict
 from comfy_api.latest import io
 
 from ..hyperbolic.field import Field
+from ..hyperbolic.viewing.cameras import Camera
 from ..hyperbolic.viewing.export import write_folder, write_page
-from ..hyperbolic.viewing.flight import Camera
 from . import sockets
 from .host import folders
 from .host.pictures import poll

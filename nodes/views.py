@@ -8,10 +8,13 @@ from comfy_api.latest import io
 
 from ..hyperbolic.field import Field
 from ..hyperbolic.painting.junctions import THRESHOLD, junction_field
-from ..hyperbolic.viewing.flight import PATHS, Camera, camera_at, flight_frames
-from ..hyperbolic.viewing.projections import CUBE_FACES, PROJECTIONS, View, resolve, sphere_camera
-from ..hyperbolic.viewing.render import bands, render
+from ..hyperbolic.viewing.bands import bands
+from ..hyperbolic.viewing.cameras import Camera, camera_at
+from ..hyperbolic.viewing.flight import PATHS, flight_frames
+from ..hyperbolic.viewing.projections import CUBE_FACES, PROJECTIONS, resolve, sphere_camera, view_of
+from ..hyperbolic.viewing.render import render
 from ..ops.canvas import Canvas
+from ..ops.resample import unpremultiply_
 from . import sockets
 from .host.pictures import compute_device, poll, to_image
 from .host.video import encode_video, even, frame_count
@@ -23,13 +26,18 @@ FLAT_NAMES = [name for name in NAMES if name != "cube"]  # those that give one p
 
 
 def _projection(names: list[str]) -> Any:
-    tooltip = "How the curved world is laid flat. poincare, klein, half_plane and band are for discs and tilings, the rest for spheres."
+    tooltip = "How the curved world is laid flat. poincare, klein, half_plane and band are for hyperbolic fields, flat is for flat ones, and the rest are for spheres."
     return io.Combo.Input("projection", options=names, tooltip=tooltip)
 
 
 def _zoom() -> Any:
     return number(
-        "zoom", 1, 0.1, 20, 0.05, "Magnifies the middle. 1 shows the whole disc, or 90° of a perspective view."
+        "zoom",
+        1,
+        0.1,
+        20,
+        0.05,
+        "Magnifies the middle. 1 shows the whole disc, a flat field's own rectangle, or 90° of a perspective view.",
     )
 
 
@@ -37,12 +45,7 @@ def camera_inputs(projections: list[str]) -> list[Any]:
     return [
         _projection(projections),
         number(
-            "camera_x",
-            0,
-            -1000,
-            1000,
-            0.05,
-            "Travel right. A window is about 1.5 wide; on a sphere 1 is a quarter turn.",
+            "camera_x", 0, -1000, 1000, 0.05, "Travel right. A window is about 2 wide; on a sphere 1 is a quarter turn."
         ),
         number("camera_y", 0, -1000, 1000, 0.05, "Travel down, or look down on a sphere."),
         number("rotation", 0, -360, 360, 1, "Rolls the camera, in degrees."),
@@ -58,14 +61,22 @@ def _sides(width: int, largest: int) -> list[Any]:
             0,
             0,
             largest,
-            "The result's height. 0 suits the projection: a square, or half the width for panoramas and bands.",
+            "The result's height. 0 suits the projection: a square, half the width for panoramas and bands, or a flat field's own shape.",
         ),
     ]
 
 
-def _size(name: str, width: int, height: int) -> tuple[int, int]:
+def _size(field: Field, name: str, width: int, height: int, largest: int) -> tuple[int, int]:
     if name == "cube":
         return width, width
+    if field.space.rectangle and not height:
+        aspect = field.space.rectangle[1] / field.space.rectangle[0]
+        if round(width * aspect) > largest:
+            raise ValueError(
+                f"width is {width}, which makes this tall field {round(width * aspect)} pixels high; the limit is "
+                f"{largest}. Lower width, or set height."
+            )
+        return max(round(width * aspect), 1), width
     return height or (width // 2 if name in ("equirectangular", "band", "half_plane") else width), width
 
 
@@ -85,7 +96,12 @@ class EscherFieldRender(io.ComfyNode):
                 "The view from Escher Field Viewer. It replaces the camera, rotation and zoom here, and a projection of auto."
             ),
         ]
-        outputs = [io.Image.Output(), io.Mask.Output(display_name="coverage", tooltip="1 where the field has content.")]
+        outputs = [
+            io.Image.Output(),
+            io.Mask.Output(
+                display_name="coverage", tooltip="1 where the field has content, and 0 where it ends or is transparent."
+            ),
+        ]
         return io.Schema(
             "EscherFieldRender",
             "Escher Field Render",
@@ -112,25 +128,26 @@ class EscherFieldRender(io.ComfyNode):
         camera = camera or Camera(projection, camera_x, camera_y, rotation, zoom)
         name, zoom = resolve(field.surface, camera.projection if projection == "auto" else projection), camera.zoom
         size, cameras = (
-            _size(name, width, height),
-            [camera_at(field, camera.x, camera.y, math.radians(camera.rotation))],
+            _size(field, name, width, height, sockets.LARGEST_SIDE),
+            [camera_at(field.space, camera.x, camera.y, math.radians(camera.rotation))],
         )
         if name == "cube":
             cameras, zoom = [cameras[0] @ sphere_camera(*face) for face in CUBE_FACES], 1
         sockets.require_pixels(len(cameras), size)
         if show == "junctions":
             field = junction_field(field, THRESHOLD)
-        view = View(PROJECTIONS[field.surface][name], Canvas(*size), zoom)
+        view = view_of(field.space, name, Canvas(*size), zoom)
         pictures = torch.empty(len(cameras), 4, *size)
         for picture, frame in zip(pictures, cameras, strict=True):
             render(field, bands(field.surface, view, compute_device()), frame, picture, poll)
-        return io.NodeOutput(to_image(pictures[:, :3]), to_image(pictures[:, 3:])[..., 0])
+        image = unpremultiply_(pictures[:, : field.channels]).clamp_(0, 1)
+        return io.NodeOutput(to_image(image), to_image(pictures[:, 3:])[..., 0])
 
 
 class EscherFieldFlight(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
-        path = "glide flies straight on through a tiling, or turns around in a sphere. auto glides where it can, and circles a finite disc."
+        path = "glide flies straight on through a field that repeats, or turns around in a sphere. auto glides where it can, and circles a field that ends."
         inputs = [
             sockets.field(),
             io.Combo.Input("path", options=list(PATHS), tooltip=path),
@@ -141,7 +158,7 @@ class EscherFieldFlight(io.ComfyNode):
                 0,
                 200,
                 0.1,
-                "The size of a circle or swing, or about how far one loop glides through a tiling.",
+                "The size of a circle or swing, or about how far one loop glides through a field that repeats.",
             ),
             _projection(FLAT_NAMES),
             _zoom(),
@@ -170,8 +187,8 @@ class EscherFieldFlight(io.ComfyNode):
         height: int,
     ) -> io.NodeOutput:
         name = resolve(field.surface, projection)
-        size, count = even(_size(name, width, height)), frame_count(seconds, fps)
-        view = View(PROJECTIONS[field.surface][name], Canvas(*size), zoom)
+        size, count = even(_size(field, name, width, height, sockets.LARGEST_VIDEO_SIDE)), frame_count(seconds, fps)
+        view = view_of(field.space, name, Canvas(*size), zoom)
         frames = flight_frames(field, view, path, distance, count, compute_device(), poll)
         return io.NodeOutput(encode_video(frames, count, size, fps))
 

@@ -35,6 +35,20 @@ class Read(NamedTuple):
     y: Tensor
     weight: Tensor | None = None
 
+    @property
+    def hue(self) -> Tensor | None:
+        """How far the colour that is read turns around the colour wheel, in whole turns."""
+        return getattr(self, "turns", None)
+
+    def turned(self, hue: Tensor) -> "Read":
+        read = _Turned(*self)
+        read.turns = hue
+        return read
+
+
+class _Turned(Read):
+    turns: Tensor
+
 
 Map = Callable[[Tensor, Tensor], Sequence[Read]]
 Scatter = Callable[[Tensor, int], Read]
@@ -43,6 +57,17 @@ Scatter = Callable[[Tensor, int], Read]
 def smoothstep(t: Tensor) -> Tensor:
     t = t.clamp(0, 1)
     return t * t * (3 - 2 * t)
+
+
+def turn_hue(colours: Tensor, turns: Tensor) -> Tensor:
+    """(3, ...) colours with their HSV hue turned. It never leaves the gamut, so that turns add up exactly."""
+    red, green, blue = colours
+    high = colours.amax(0)
+    chroma = (high - colours.amin(0)).clamp_(min=1e-12)
+    others = torch.where(green == high, 2 + (blue - red) / chroma, 4 + (red - green) / chroma)
+    sixths = torch.where(red == high, (green - blue) / chroma, others).add_(turns, alpha=6)
+    phases = torch.stack([sixths + 5, sixths + 3, sixths + 1]).remainder_(6)
+    return torch.addcmul(high, torch.minimum(phases, 4 - phases).clamp_(0, 1), chroma, value=-1)
 
 
 def interpolate(table: Tensor, x: Tensor, y: Tensor) -> Tensor:
@@ -100,9 +125,14 @@ class Taps:
     mode: str
     grid: Tensor  # (taps, M, 2) in [-1, 1] of that level
     weight: Tensor | None  # (taps or 1, M)
+    hue: Tensor | None = None  # likewise
 
-    def read(self, source: Pyramid) -> Tensor:
+    def read(self, source: Pyramid, channels: int = 1) -> Tensor:
+        """The source's planes are pictures of `channels` each. Only those with colours have a hue to turn."""
         values = _sample(source[self.level], self.grid, self.mode).unflatten(1, self.grid.shape[:2])
+        if self.hue is not None and channels >= 3:
+            for picture in values.split(channels):
+                picture[:3] = turn_hue(picture[:3], self.hue)
         if self.weight is not None:
             values = values * self.weight
         return values[:, 0] if len(self.grid) == 1 else values.mean(1)
@@ -122,6 +152,7 @@ class Footprints:
     weight: Tensor | None
     used: Tensor | None  # pixels that take anything from this read
     axes: tuple[Tensor, Tensor] | None = None  # the (2, N) sides; None for upright squares
+    hue: Tensor | None = None
 
     def rungs(self, texel: Tensor, eight: Tensor | bool) -> Tensor:
         """0 for one bicubic tap, else 1 + log2 of the area that a texel should have; odd unless `eight` allows."""
@@ -129,6 +160,10 @@ class Footprints:
         return (rungs & 0b11110).add_(rungs & eight).add_(1).mul_(self.size > MAGNIFIED**2)
 
     def points(self, pixels: Tensor, rung: int) -> Read:
+        read = self._spread(pixels, rung)
+        return read if self.hue is None else read.turned(self.hue.gather(0, pixels)[None])
+
+    def _spread(self, pixels: Tensor, rung: int) -> Read:
         """One tap, or several whose spread, with the level's own blur, has the variance of the pixel."""
         level, pattern = divmod(rung - 1, 2)
         centre, blur = _columns(self.centre, pixels)[:, None], 4**level / 4 - 1 / 12
@@ -154,8 +189,9 @@ class Footprints:
             level, mode = max(rung - 1, 0) // 2, "bilinear" if rung else "bicubic"
             height, width = (math.ceil(n / 2**level) * 2**level for n in source)
             for pixels in (rungs == code).nonzero().flatten().split(chunk_size(rungs.device) // LATTICES[grade][0]):
-                x, y, weight = scatter(pixels, grade) if grade and scatter else self.points(pixels, rung)
-                yield Taps(pixels, level, mode, torch.stack([x * (2 / width), y * (2 / height)], -1).sub_(1), weight)
+                read = scatter(pixels, grade) if grade and scatter else self.points(pixels, rung)
+                grid = torch.stack([read.x * (2 / width), read.y * (2 / height)], -1).sub_(1)
+                yield Taps(pixels, level, mode, grid, read.weight, read.hue)
 
 
 def _neighbours(v: Tensor) -> tuple[Tensor, ...]:
@@ -184,14 +220,18 @@ def _measure(read: Read, side: int) -> tuple[Footprints, Tensor, Tensor]:
     area = torch.addcmul(dx[0] * dy[1], dx[1], dy[0], value=-1).abs_()
     stretch = size / area.clamp(min=MAGNIFIED**2 / 2.5)
     rough = (bend > size * 0.04 + 0.01) | (stretch > 2.5)
-    weight = used = None
+    weight = used = hue = None
     if read.weight is not None:
         own, left, right, up, down = _neighbours(read.weight)
         around = left + right + up + down
         weight, used = own.flatten(), (around + own > 0).flatten()
         rough |= (around.sub_(own, alpha=4).abs_() > 0.4).flatten()
+    if read.hue is not None:
+        own, *beside = _neighbours(read.hue)
+        hue = own.flatten()
+        rough |= (torch.stack(beside) != own).any(0).flatten()
     grades = rough.to(torch.int8).masked_fill_(rough & (size > (side / 16) ** 2), 2)
-    footprints = Footprints(centre.flatten(1), size, weight, used, (dx, dy))
+    footprints = Footprints(centre.flatten(1), size, weight, used, (dx, dy), hue)
     return footprints, torch.minimum(size, area), grades if used is None else grades * used
 
 
@@ -231,10 +271,10 @@ def plan(mapping: Map, source: tuple[int, int], size: tuple[int, int], device: t
                 yield taps
 
 
-def accumulate(source: Pyramid, taps: Iterable[Taps], out: Tensor) -> Tensor:
+def accumulate(source: Pyramid, taps: Iterable[Taps], out: Tensor, channels: int = 1) -> Tensor:
     """Add what a plan reads to a (C, pixels) output."""
     for group in taps:
-        out.scatter_add_(1, group.pixels.expand(len(out), -1), group.read(source))
+        out.scatter_add_(1, group.pixels.expand(len(out), -1), group.read(source, channels))
     return out
 
 
@@ -252,5 +292,5 @@ def unpremultiply_(pictures: Tensor) -> Tensor:
 def resample(pictures: Tensor, taps: Iterable[Taps], size: tuple[int, int]) -> Tensor:
     """(B, C, H, W) pictures read through a plan, as (B, C, *size) in [0, 1]. A fourth channel is alpha."""
     planes = premultiply(pictures).flatten(0, 1)
-    out = accumulate(Pyramid(planes), taps, planes.new_zeros(len(planes), size[0] * size[1]))
+    out = accumulate(Pyramid(planes), taps, planes.new_zeros(len(planes), size[0] * size[1]), pictures.shape[1])
     return unpremultiply_(out.view(*pictures.shape[:2], *size)).clamp_(0, 1)

@@ -7,62 +7,34 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from ..space.surface import HYPERBOLIC, SPHERE, Surface
+from ..space.group import Group
+from ..space.space import Space
+from ..space.surface import FLAT, HYPERBOLIC, SPHERE, Surface
 from .caps import fewest_caps, plan_caps
+from .closed import closed_surface
+from .cover import Cover
+from .flat import CELL, SPACING, WRAPS, plan_grid
 from .rings import Ring, lower_bound, plan_rings
 
 MOST_WINDOWS = 5000
 SIZE_STEP = 64
+LARGEST_WINDOW = 4096
 BYTES_PER_PIXEL = 9  # a decoded window with its halvings, and a sampler's copies of 16-channel latents
-
-
-def hann(distance: Tensor, half_width: float) -> Tensor:
-    return torch.cos((distance / half_width).clamp(max=1) * (math.pi / 2)).square()
-
-
-@dataclass(frozen=True, eq=False)
-class Cover:
-    """Equal square windows on a surface."""
-
-    surface: Surface
-    frames: Tensor  # (N, 3, 3)
-    half_width: float
-
-    @property
-    def centres(self) -> Tensor:
-        return self.frames[:, :, 2].T
-
-    def near(self, frame: Tensor, distance: float) -> tuple[Tensor, Tensor]:
-        """The windows within `distance` of a frame, and their frames as seen from it."""
-        index = (self.surface.distances(frame[:, 2:], self.centres)[0] < distance).nonzero().flatten()
-        return index, self.surface.invert(frame) @ self.frames[index]
-
-    def distances(self, frame: Tensor, points: Tensor, extent: float) -> tuple[Tensor, Tensor]:
-        """The windows that may matter in a square of half-width `extent`, and their (K, M) distances to its points."""
-        index, frames = self.near(frame, math.sqrt(2) * (extent + self.half_width))
-        return index, self.surface.distances(frames[:, :, 2].T.float(), points.float())
-
-    def multiplicity(self, frame: Tensor, points: Tensor, extent: float) -> Tensor:
-        """m_eff of equation 8 under Hann weights, at points given in a frame."""
-        return multiplicity(self.distances(frame, points, extent)[1], self.half_width)
-
-
-def multiplicity(distances: Tensor, half_width: float) -> Tensor:
-    weights = hann(distances, half_width) * (distances < half_width)
-    return (weights.sum(0).square() / weights.square().sum(0).clamp(min=1e-20)).clamp(min=1)
+ENDLESS_TRUST = 0.78  # a face's circumradius over its window's half-width
 
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """A certified cover. A disc's is a ring list, which can stand for millions of windows."""
+    """A certified cover: listed frames, or for a disc a ring list, which can stand for millions of windows."""
 
-    surface: Surface
-    radius: float  # infinite on the sphere
+    space: Space
     half_width: float
     trusted_radius: float
     window_size: int
+    economy: str  # how to make it cheaper
+    frames: Tensor | None = None
     rings: tuple[Ring, ...] = ()
-    caps: Tensor | None = None
+    fewest: int | None = None  # where known: no cover with this trusted radius has fewer windows
 
     def __post_init__(self) -> None:
         if self.window_size % SIZE_STEP:
@@ -76,13 +48,12 @@ class Layout:
             )
 
     @property
-    def count(self) -> int:
-        return sum(ring.n for ring in self.rings) if self.caps is None else self.caps.shape[1]
+    def surface(self) -> Surface:
+        return self.space.surface
 
     @property
-    def fewest(self) -> int:
-        """No cover with this trusted radius has fewer windows."""
-        return lower_bound(self.radius, self.trusted_radius) if self.rings else fewest_caps(self.trusted_radius)
+    def count(self) -> int:
+        return sum(ring.n for ring in self.rings) if self.frames is None else len(self.frames)
 
     @property
     def memory(self) -> int:
@@ -90,36 +61,30 @@ class Layout:
 
     def require_fit(self, steps: int, free_memory: int) -> None:
         if self.count > MOST_WINDOWS or self.memory > free_memory:
-            lower = (
-                "Lower radius or window_size, or raise trusted_radius"
-                if self.rings
-                else "Lower window_size, or raise field_of_view"
-            )
             raise ValueError(
                 f"layout has {self.count:,} windows: {self.count * steps:,} model evaluations and {self.memory / 1e9:,.1f} GB "
-                f"of memory. The limits are {MOST_WINDOWS:,} windows and the {free_memory / 1e9:.1f} GB now free. {lower}."
+                f"of memory. The limits are {MOST_WINDOWS:,} windows and the {free_memory / 1e9:.1f} GB now free. {self.economy}."
             )
 
     @cached_property
     def cover(self) -> Cover:
-        centres = self.caps
-        if centres is None:
-            angles = [
-                ring.phase + torch.arange(ring.n, dtype=torch.float64) * (math.tau / ring.n) for ring in self.rings
+        frames = self.frames
+        if frames is None:
+            angles = [r.phase + torch.arange(r.n, dtype=torch.float64) * (math.tau / r.n) for r in self.rings]
+            centres = [
+                HYPERBOLIC.exp(r.radius * a.cos(), r.radius * a.sin()) for r, a in zip(self.rings, angles, strict=True)
             ]
-            centres = torch.cat(
-                [
-                    HYPERBOLIC.exp(r.radius * a.cos(), r.radius * a.sin())
-                    for r, a in zip(self.rings, angles, strict=True)
-                ],
-                1,
-            )
-        return Cover(self.surface, self.surface.upright(centres), self.half_width)
+            frames = HYPERBOLIC.upright(torch.cat(centres, 1))
+        return Cover(self.space.group, frames, self.half_width)
+
+    @cached_property
+    def _copies(self) -> Tensor:
+        return torch.cat([self.space.group.copies(frame, self.half_width) for frame in self.cover.frames])
 
     def nearby(self, points: Tensor) -> Tensor:
-        """(K, M) distances from (3, M) points to the centres around them, without listing every window."""
-        if self.caps is not None:
-            return self.surface.distances(self.caps.float(), points.float())
+        """(K, M) distances from (3, M) points of the region to the centres around them, without listing all."""
+        if self.frames is not None:
+            return self.surface.distances(self._copies[:, :, 2].T.float(), points.float())
         n, radius, phase = torch.tensor(self.rings, dtype=torch.float64).T
         distance, angle = points[2].clamp(min=1).acosh(), torch.atan2(points[1], points[0])
         ring = torch.searchsorted(radius.contiguous(), distance) + torch.arange(-2, 2)[:, None, None]
@@ -128,17 +93,38 @@ class Layout:
         n, radius, phase = (v[ring.clamp(0, len(self.rings) - 1)] for v in (n, radius, phase))
         slot = (angle - phase) * n / math.tau
         apart = (slot.round() + beside - slot) * math.tau / n
-        found = HYPERBOLIC.length(points[2] * radius.cosh() - distance.sinh() * radius.sinh() * apart.cos())
+        found = (points[2] * radius.cosh() - distance.sinh() * radius.sinh() * apart.cos()).clamp(min=1).acosh()
         return found.masked_fill_(~exists | (beside + 1 >= n), 99).flatten(0, 1).float()
 
 
 def disc_layout(radius: float, half_width: float, trusted_radius: float, window_size: int) -> Layout:
-    return Layout(
-        HYPERBOLIC, radius, half_width, trusted_radius, window_size, tuple(plan_rings(radius, trusted_radius))
-    )
+    space, economy = Space(Group.trivial(HYPERBOLIC), radius), "Lower radius or window_size, or raise trusted_radius"
+    rings, fewest = tuple(plan_rings(radius, trusted_radius)), lower_bound(radius, trusted_radius)
+    return Layout(space, half_width, trusted_radius, window_size, economy, rings=rings, fewest=fewest)
 
 
 def sphere_layout(field_of_view: float, trusted: float, window_size: int) -> Layout:
     """`trusted` is the share of a window's half-width that counts towards the cover."""
     reach = trusted * field_of_view / 2
-    return Layout(SPHERE, math.inf, field_of_view / 2, reach, window_size, caps=torch.from_numpy(plan_caps(reach)).T)
+    space, economy = Space(Group.trivial(SPHERE)), "Lower window_size, or raise field_of_view"
+    frames = SPHERE.upright(torch.from_numpy(plan_caps(reach)).T)
+    return Layout(space, field_of_view / 2, reach, window_size, economy, frames, fewest=fewest_caps(reach))
+
+
+def endless_layout(windows: int, window_size: int) -> Layout:
+    group, frames, reach = closed_surface(windows)
+    return Layout(Space(group), reach / ENDLESS_TRUST, reach, window_size, "Lower window_size", frames)
+
+
+def flat_layout(width: int, height: int, wrap: str, window_size: int) -> Layout:
+    """A side that wraps is rounded to whole cells, and no window is wider than it, so that none overlaps itself."""
+    wraps = WRAPS[wrap]
+    width, height = (
+        round(side / CELL) * CELL if wrapped else side for side, wrapped in zip((width, height), wraps, strict=True)
+    )
+    for side, wrapped in zip((width, height), wraps, strict=True):
+        if wrapped:
+            window_size = min(window_size, side // SIZE_STEP * SIZE_STEP)
+    space, centres = plan_grid((width, height), wraps, window_size)
+    economy = "Lower width and height, or raise window_size"
+    return Layout(space, 1.0, SPACING * math.sqrt(2), window_size, economy, FLAT.upright(centres))

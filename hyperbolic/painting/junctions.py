@@ -8,7 +8,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from ..covers.layout import Cover
+from ..covers.cover import Cover
 from ..field import WEIGHT_CELLS, Field, halvings, to_bytes
 
 THRESHOLD = 1.5
@@ -17,9 +17,11 @@ USABLE = 0.8  # of a repair window's half-width; the rest is context
 
 
 def junction_mask(field: Field, frame: Tensor, points: Tensor, extent: float, threshold: float) -> Tensor:
-    """Which of a frame's points have m_eff at or above the threshold, within the field's radius."""
-    away = field.surface.length(frame[2] @ points)
-    return (field.cover.multiplicity(frame, points, extent) >= threshold) & (away < field.radius + 0.1 * extent)
+    """Which of a frame's points have m_eff at or above the threshold, within the field."""
+    if not len(field.cover.frames):
+        return torch.zeros(points.shape[1], dtype=torch.bool)
+    within = field.space.holds(frame @ points, 0.1 * extent)
+    return (field.cover.multiplicity(frame, points, extent) >= threshold) & within
 
 
 def junction_field(field: Field, threshold: float) -> Field:
@@ -42,22 +44,25 @@ def plan_repairs(field: Field, half_width: float, threshold: float, poll: Callab
     """A greedy cover of the junction mask by upright windows."""
     surface, first = field.surface, field.cover
     grid = surface.grid(first.half_width, PROBES)
-    probes = []
-    for i, frame in enumerate(first.frames):
-        near, distances = first.distances(frame, grid, first.half_width)
-        own = near[distances.argmin(0)] == i
-        probes.append(frame @ grid[:, own & junction_mask(field, frame, grid, first.half_width, threshold)])
-    points, home = torch.cat(probes, 1), torch.repeat_interleave(torch.tensor([p.shape[1] for p in probes]))
-    candidates = Cover(surface, surface.upright(points), half_width)
+    probes = [
+        grid[:, first.territory(i, grid) & junction_mask(field, frame, grid, first.half_width, threshold)]
+        for i, frame in enumerate(first.frames)
+    ]
+    counts = [some.shape[1] for some in probes]
+    numbers = torch.arange(sum(counts)).split(counts)
+    places = [first.group.fold(frame @ some)[0] for frame, some in zip(first.frames, probes, strict=True)]
+    candidates = Cover(first.group, surface.upright(torch.cat(places, 1)), half_width)
     covered: list[Tensor] = []
     for i, frame in enumerate(first.frames):
         poll()
-        near = first.near(frame, 2 * first.half_width + math.sqrt(2) * half_width)[0]
-        around = torch.isin(home, near).nonzero().flatten()
-        covered += [
-            around[row] for row in square_distance(candidates, candidates.frames[home == i], points[:, around]) < USABLE
-        ]
-    return Cover(surface, candidates.frames[_greedy(covered, len(home))], half_width)
+        near, frames = first.near(frame, 2 * first.half_width + math.sqrt(2) * half_width)
+        around = torch.cat([numbers[j] for j in near.tolist()])
+        points = torch.cat([seen @ probes[j] for j, seen in zip(near.tolist(), frames, strict=True)], 1)
+        # The copy of each candidate that lies in this window, as the window sees it.
+        folds = first.group.fold(frame @ probes[i])[1].matrices()
+        squares = surface.invert(folds @ frame) @ candidates.frames[numbers[i]]
+        covered += [around[row].unique() for row in square_distance(candidates, squares, points) < USABLE]
+    return replace(candidates, frames=candidates.frames[_greedy(covered, sum(counts))])
 
 
 def _greedy(sets: list[Tensor], count: int) -> list[int]:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..covers.layout import Cover, hann
+from ..covers.cover import Cover, hann
 
 FLOOR = 1e-300  # a weight for the corners of windows, where Hann's is 0
 
@@ -51,26 +51,28 @@ def window_weight(distance: Tensor, half_width: float, sharpness: float) -> Tens
 def surface_lattice(cover: Cover, cells: int, sharpness: float, poll: Callable[[], None]) -> Lattice:
     surface, half_width = cover.surface, cover.half_width
     grid = surface.grid(half_width, cells).float()
-    owners = []
-    for frame in cover.frames:
+    sights, owners, owned = [], [], []
+    for window in range(len(cover.frames)):
         poll()
-        near, frames = cover.near(frame, 3 * half_width)
-        cosines = grid.T @ surface.lower(frames[:, :, 2].T.float())
-        owners.append(near[(cosines * surface.curvature).max(1).indices])
-    owner = torch.stack(owners)
-    own = owner == torch.arange(len(owner))[:, None]
+        near, frames, itself = cover.around(window, 3 * half_width)
+        sights.append((near, surface.invert(frames).float()))
+        owners.append(surface.nearest(frames[:, :, 2].T.float(), grid).short())
+        owned.append(owners[-1] == itself)
+    own = torch.stack(owned)
     index = torch.where(own, own.flatten().cumsum(0).view_as(own) - 1, -1)
-    ids, inverses = index.clone(), surface.invert(cover.frames)
-    for window, frame in enumerate(cover.frames):
+    ids = index.clone()
+    for window, ((near, inverses), owner) in enumerate(zip(sights, owners, strict=True)):
         poll()
-        cell = (~own[window]).nonzero().flatten()
-        near, which = owner[window, cell].unique(return_inverse=True)
-        seen = ((inverses[near] @ frame).float()[which] * grid.T[cell, None]).sum(2).T
+        # A corner that reaches the window's own copy would repeat its IDs.
+        cell = (near[owner.long()] != window).nonzero().flatten()
+        copy = owner[cell].long()
+        lenders, which = near[copy].unique(return_inverse=True)
+        seen = (inverses[copy] * grid.T[cell, None]).sum(2).T
         position = (torch.stack(surface.log(seen)) / half_width + 1) * (cells / 2) - 0.5
-        index[window, cell] = _borrow(ids[near], which, position, cells)
+        index[window, cell] = _borrow(ids[lenders], which, position, cells)
     private = index < 0
     index[private] = int(own.sum()) + torch.arange(int(private.sum()))
-    weight = window_weight(surface.length(grid[2]), half_width, sharpness)
+    weight = window_weight(surface.away(grid), half_width, sharpness)
     return Lattice.normalised(index, weight.expand(len(index), -1), cells)
 
 

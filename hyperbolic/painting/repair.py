@@ -12,10 +12,12 @@ from torch import Tensor
 from ...ops.canvas import Canvas
 from ...ops.noise import Noise, Purpose
 from ...ops.resample import smoothstep
-from ..covers.layout import SIZE_STEP, Cover
+from ..covers.cover import Cover
+from ..covers.layout import SIZE_STEP
 from ..field import WEIGHT_CELLS, Field, Window, halvings, to_bytes
+from ..viewing.bands import bands
 from ..viewing.projections import View, exponential
-from ..viewing.render import bands, draw_band
+from ..viewing.render import draw_band
 from .junctions import THRESHOLD, USABLE, junction_mask, plan_repairs, square_distance
 from .lattice import flat_lattice
 from .sampling import Painter
@@ -41,9 +43,9 @@ class Repair:
         """
         cover, frame = self.cover, self.cover.frames[window]
         grid = cover.surface.grid(cover.half_width, WEIGHT_CELLS)
-        near, frames = cover.near(frame, 3 * cover.half_width)
+        _, frames, itself = cover.around(window, 3 * cover.half_width)
         out = square_distance(cover, frames.float(), grid.float()).view(-1, WEIGHT_CELLS, WEIGHT_CELLS)
-        own = out[near == window][0]
+        own = out[itself]
         mine = junction_mask(self.field, frame, grid, cover.half_width, self.threshold).view_as(own) & (
             own == out.amin(0)
         )
@@ -71,22 +73,24 @@ class Repair:
             )
 
     def evaluations_per_step(self) -> int:
-        tile = self.field.windows[0].size
+        tile = self.field.window_size
         return len(self.cover.frames) * len(flat_lattice(1, self.size // 16, tile // 16).index)
 
 
 def plan_repair(
     field: Field, painter: Painter, scale: float = 1, threshold: float = THRESHOLD, in_sequence: bool = True
 ) -> Repair:
-    if field.tiling:
+    if not len(field.cover.frames):
         raise ValueError(
-            "field is a tiling, which has no junctions to repair. Connect it straight to a render or viewer node."
+            "field is a tiling or a finished picture, which has no junctions to repair. Connect it straight to a render or viewer node."
         )
     first = field.windows[0]
     size = round(first.size * scale / SIZE_STEP) * SIZE_STEP
     half_width = first.half_width * size / first.size
     if field.surface.curvature > 0 and half_width > math.pi / 2:
         raise ValueError(f"window_scale {scale:g} makes repair windows wider than half the sphere. Lower it.")
+    if 2 * half_width > field.space.group.clearance(field.frames) + 1e-6:
+        raise ValueError(f"window_scale {scale:g} makes repair windows wider than the field's repeat. Lower it.")
     return Repair(field, plan_repairs(field, half_width, threshold, painter.poll), size, threshold, in_sequence)
 
 
@@ -98,12 +102,12 @@ def window_picture(
     colours, known = zip(
         *(draw_band(field, band, frame, poll, whole=True) for band in bands(field.surface, view, device)), strict=True
     )
-    return torch.cat(colours, 1), torch.cat(known)
+    return torch.cat(colours, 1)[:3], torch.cat(known)
 
 
 def repair_field(repair: Repair, painter: Painter, seed: int) -> Field:
     field, cover = repair.field, repair.cover
-    side, cells = repair.size // painter.stride, field.windows[0].size // painter.stride
+    side, cells = repair.size // painter.stride, field.window_size // painter.stride
     for wave in filter(None, repair.waves()):
         latents, masks, opacities = [], [], []
         for i in wave:

@@ -1,4 +1,4 @@
-"""The two surfaces, as one set of formulas in the curvature k = ±1."""
+"""The three surfaces, as one set of formulas in the curvature k = -1, 0 or 1."""
 
 import math
 from dataclasses import dataclass
@@ -6,16 +6,18 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+NUDGE = 1e-4  # far less than a latent cell, and far more than float32's rounding
+
 
 @dataclass(frozen=True)
 class Surface:
     curvature: int
 
     def sin(self, distance: Tensor) -> Tensor:
-        return distance.sin() if self.curvature > 0 else distance.sinh()
+        return (torch.sinh, torch.clone, torch.sin)[self.curvature + 1](distance)
 
     def cos(self, distance: Tensor) -> Tensor:
-        return distance.cos() if self.curvature > 0 else distance.cosh()
+        return (torch.cosh, torch.ones_like, torch.cos)[self.curvature + 1](distance)
 
     def exp(self, u: Tensor, v: Tensor) -> Tensor:
         """The (3, ...) points reached from the origin along (u, v): equation 2."""
@@ -25,6 +27,8 @@ class Surface:
 
     def log(self, points: Tensor) -> tuple[Tensor, Tensor]:
         x, y, t = points
+        if not self.curvature:
+            return x.clone(), y.clone()
         square = torch.addcmul(x * x, y, y).clamp_(min=1e-6)
         sine = square.sqrt()
         # The hyperbolic t follows from x and y, which keep more of their precision.
@@ -32,26 +36,50 @@ class Surface:
         scale = length.div_(sine)
         return x * scale, y * scale
 
-    def lower(self, points: Tensor) -> Tensor:
-        """Covectors: lower(a) · b is cos_k of the distance from a to b."""
-        return torch.cat([points[:2] * self.curvature, points[2:]])
+    def settle_(self, points: Tensor) -> Tensor:
+        """(3, ...) points put back on the hyperboloid, which rounding soon leaves. The other surfaces keep theirs."""
+        if self.curvature < 0:
+            points[2] = torch.addcmul(points[0] * points[0], points[1], points[1]).add_(1).sqrt_()
+        return points
 
-    def length(self, cosine: Tensor) -> Tensor:
+    def _length(self, cosine: Tensor) -> Tensor:
         return cosine.clamp(-1, 1).acos() if self.curvature > 0 else cosine.clamp(min=1).acosh()
+
+    def _cosine(self, a: Tensor, b: Tensor) -> Tensor:
+        return (a[2] * b[2]).addcmul_(a[0], b[0], value=self.curvature).addcmul_(a[1], b[1], value=self.curvature)
+
+    def away(self, points: Tensor) -> Tensor:
+        """Distances of (3, ...) points from the origin."""
+        return self._length(points[2]) if self.curvature else torch.hypot(points[0], points[1])
+
+    def between(self, a: Tensor, b: Tensor) -> Tensor:
+        """Distances between (3, ...) points, pair by pair."""
+        return self._length(self._cosine(a, b)) if self.curvature else self.away(a - b)
 
     def distances(self, a: Tensor, b: Tensor) -> Tensor:
         """(N, M) distances between (3, N) and (3, M) points."""
-        return self.length(self.lower(a).T @ b)
+        return self.between(a[:, :, None], b[:, None])
+
+    def nearest(self, centres: Tensor, points: Tensor) -> Tensor:
+        """Which of (3, N) centres is nearest to each of (3, M) points."""
+        x, y, t = centres
+        if self.curvature:
+            return (points.T @ torch.stack([x, y, self.curvature * t])).max(1).indices
+        # On a flat grid whole rows of cells tie, and every window must give them to the same side.
+        return (points.T @ torch.stack([x, y, NUDGE * (x + y / 3) - (x * x + y * y) / 2])).max(1).indices
 
     def squared_step(self, a: Tensor, b: Tensor) -> Tensor:
         """About the squared distance between nearby (3, ...) points, in a form that float32 can hold far out."""
-        if self.curvature > 0:
+        if self.curvature >= 0:
             return (b - a).square_().sum(0)
         x, y, dx, dy = a[0], a[1], b[0] - a[0], b[1] - a[1]
         around = torch.addcmul(x * dy, y, dx, value=-1)
         return (dx * dx).addcmul_(dy, dy).addcmul_(around, around).div_((a[2] * b[2]).clamp_(min=1))
 
     def invert(self, frames: Tensor) -> Tensor:
+        if not self.curvature:
+            back = frames[..., :2, :2].mT
+            return torch.cat([torch.cat([back, -back @ frames[..., :2, 2:]], -1), frames[..., 2:, :]], -2)
         signs = frames.new_tensor([self.curvature, self.curvature, 1])
         return frames.mT * signs * signs[:, None]
 
@@ -68,7 +96,7 @@ class Surface:
 
     def upright(self, points: Tensor) -> Tensor:
         """Frames that look upright: as seen from the disc's centre, or with the sphere's sky (-y) on top."""
-        if self.curvature < 0:
+        if self.curvature <= 0:
             return self.translation(points)
         longitude = torch.atan2(points[0], points[2])
         right = torch.stack([longitude.cos(), torch.zeros_like(longitude), -longitude.sin()])
@@ -86,4 +114,4 @@ def turn(angle: float) -> Tensor:
     return torch.tensor([[c, -s, 0], [s, c, 0], [0, 0, 1]], dtype=torch.float64)
 
 
-HYPERBOLIC, SPHERE = Surface(-1), Surface(1)
+HYPERBOLIC, FLAT, SPHERE = Surface(-1), Surface(0), Surface(1)

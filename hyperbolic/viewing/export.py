@@ -13,7 +13,8 @@ from typing import Any
 from PIL import Image
 from torch import Tensor
 
-from ..field import Field
+from ...ops.resample import unpremultiply_
+from ..field import Field, Window, to_bytes
 from ..files import publish
 
 VIEWER = Path(__file__).resolve().parents[2] / "js" / "viewer"
@@ -23,22 +24,36 @@ MANIFEST = "field.json"
 
 def _encode(pixels: Tensor, **options: Any) -> bytes:
     buffer = BytesIO()
+    if len(pixels) == 4:
+        pixels = to_bytes(unpremultiply_(pixels[None] / 255)[0])
     Image.fromarray(pixels.movedim(0, -1).squeeze(-1).contiguous().numpy()).save(buffer, **options)
     return buffer.getvalue()
 
 
+def _format(window: Window) -> tuple[str, dict[str, Any]]:
+    if len(window.levels[0]) == 4:
+        return ".png", {"format": "PNG", "compress_level": 1}
+    return ".jpg", {"format": "JPEG", "quality": 95, "subsampling": 0}
+
+
 def manifest(field: Field) -> dict[str, Any]:
-    normals, pairings = field.tiling.edges if field.tiling else (None, None)
+    space, group = field.space, field.space.group
     return {
         "curvature": field.surface.curvature,
-        "radius": field.radius if math.isfinite(field.radius) else None,
-        "normals": None if normals is None else normals.tolist(),
-        "pairings": None if pairings is None else pairings.flatten(1).tolist(),
-        "meanColour": (field.mean_colour / 255).tolist(),
+        "radius": space.radius if math.isfinite(space.radius) else None,
+        "rectangle": space.rectangle,
+        "bounds": [bound if math.isfinite(bound) else 0 for bound in space.bounds],
+        "normals": group.ranked_normals.tolist(),
+        "pairings": group.pairings.flatten(1).tolist(),
+        "shades": group.shades.tolist(),
+        "undoing": group.undoing.flatten(1).tolist(),
+        "slack": group.slack,
+        "meanColour": (field.mean_colour[:3] / 255).tolist(),
         "smallLevel": SMALL_LEVEL,
         "windows": [
             {
-                "frame": w.frame.flatten().tolist(),
+                "frames": w.placements.flatten(1).tolist(),
+                "suffix": _format(w)[0],
                 "halfWidth": w.half_width,
                 "reach": w.reach,
                 "size": w.size,
@@ -53,7 +68,8 @@ def files(field: Field, poll: Callable[[], None]) -> Iterator[tuple[str, bytes]]
     """The manifest comes last, so that a folder which has one is complete."""
     for i, window in enumerate(field.windows):
         poll()
-        yield f"{i}.jpg", _encode(window.levels[0], format="JPEG", quality=95, subsampling=0)
+        suffix, options = _format(window)
+        yield f"{i}{suffix}", _encode(window.levels[0], **options)
         yield f"{i}-small.png", _encode(window.levels[SMALL_LEVEL], format="PNG", compress_level=1)
         yield f"{i}-weight.png", _encode(window.weight[None], format="PNG")
     yield MANIFEST, json.dumps(manifest(field)).encode()

@@ -12,7 +12,8 @@ import torch
 from torch import Tensor
 
 from ...ops.canvas import Canvas
-from ..space.surface import HYPERBOLIC, SPHERE, Surface
+from ..space.space import Space
+from ..space.surface import FLAT, HYPERBOLIC, SPHERE, Surface
 
 Homogeneous = tuple[Tensor, Tensor, Tensor, Tensor]
 Projection = Callable[[Tensor, Tensor, Canvas], Homogeneous]
@@ -62,6 +63,21 @@ def little_planet(x: Tensor, y: Tensor, canvas: Canvas) -> Homogeneous:
     return 4 * x, 1 - square, -4 * y, 1 + square
 
 
+def ball(x: Tensor, y: Tensor, canvas: Canvas) -> Homogeneous:
+    """The sphere as an object, from far away. Beyond its outline, that outline's points are shown."""
+    square = x * x + y * y
+    return x, y, (1 - square).clamp(min=0).sqrt_(), square.clamp(min=1).sqrt_()
+
+
+def flat(x: Tensor, y: Tensor, canvas: Canvas) -> Homogeneous:
+    return x, y, torch.ones_like(x), torch.ones_like(x)
+
+
+def framed(rectangle: tuple[float, float]) -> Projection:
+    """The flat plane, with a rectangle of these half-sides stretched over the canvas."""
+    return lambda x, y, canvas: flat(x * rectangle[0] / canvas.bounds[2], y * rectangle[1] / canvas.bounds[3], canvas)
+
+
 def exponential(surface: Surface) -> Projection:
     """A window's own chart; a zoom of 1 / h shows the half-width h."""
 
@@ -79,7 +95,9 @@ PROJECTIONS: dict[Surface, dict[str, Projection]] = {
         "cube": perspective,
         "perspective": perspective,
         "little_planet": little_planet,
+        "ball": ball,
     },
+    FLAT: {"flat": flat},
 }
 
 
@@ -87,7 +105,7 @@ def resolve(surface: Surface, name: str) -> str:
     """A projection's name, checked against the surface; `auto` is the surface's first."""
     names = list(PROJECTIONS[surface])
     if name != "auto" and name not in names:
-        kind = "a sphere" if surface == SPHERE else "hyperbolic"
+        kind = {HYPERBOLIC: "hyperbolic", FLAT: "flat", SPHERE: "a sphere"}[surface]
         raise ValueError(
             f"projection is '{name}', but this field is {kind}. Choose auto or one of: {', '.join(names)}."
         )
@@ -114,6 +132,22 @@ class View:
         """(4, ...) for positions in pixels."""
         x, y = self.canvas.to_plane(x, y)
         return torch.stack(self.projection(x / self.zoom, y / self.zoom, self.canvas))
+
+    def rim(self, homogeneous: Tensor) -> Tensor:
+        """A smooth value that is positive where the projection shows the surface."""
+        x, y, _, w = homogeneous
+        return 1 - x * x - y * y if self.projection is ball else w
+
+
+def view_of(space: Space, name: str, canvas: Canvas, zoom: float) -> View:
+    """A named projection. At a zoom of 1, a flat field's rectangle just fits the canvas."""
+    if not space.rectangle:
+        return View(PROJECTIONS[space.surface][name], canvas, zoom)
+    width, height = space.rectangle
+    # A canvas that has the rectangle's shape to the nearest pixel is filled exactly, so that it tiles.
+    if abs(canvas.width * height - canvas.height * width) <= max(width, height):
+        return View(framed(space.rectangle), canvas, zoom)
+    return View(flat, canvas, zoom * min(canvas.bounds[2] / width, canvas.bounds[3] / height))
 
 
 def to_points(homogeneous: Tensor) -> Tensor:

@@ -56,6 +56,17 @@ export const PROJECTIONS = {
     point: (x, y) => [4 * x, 1 - 4 * (x * x + y * y), -4 * y, 1 + 4 * (x * x + y * y)],
     glsl: "return vec4(4. * p.x, 1. - 4. * dot(p, p), -4. * p.y, 1. + 4. * dot(p, p));",
   },
+  ball: {
+    curvature: 1,
+    point: (x, y) => [x, y, Math.sqrt(Math.max(0, 1 - x * x - y * y)), Math.max(1, Math.hypot(x, y))],
+    glsl: "return vec4(p, sqrt(max(1. - dot(p, p), 0.)), max(length(p), 1.));",
+    rim: "1. - dot(h.xy, h.xy)",
+  },
+  flat: {
+    curvature: 0,
+    point: (x, y) => [x, y, 1, 1],
+    glsl: "return vec4(p, 1., 1.);",
+  },
 };
 
 export const projectionsFor = (curvature) =>

@@ -2,7 +2,7 @@
 
 import { gpu } from "./gpu.mjs";
 import { homogeneousAt, pointAt } from "./projections.mjs";
-import { apply, centre, cos, cosine, dot, invert, length } from "./surface.mjs";
+import { apply, centre, cos, crossings, distance, dot, invert } from "./surface.mjs";
 
 export const BUDGET = 256 * 2 ** 20;
 const CELLS = 48; // probes across the screen
@@ -23,7 +23,7 @@ function release(slot) {
   slot.side = 0;
 }
 
-/** Cells of the screen. Over each, the homogeneous point is a plane plus a bounded rest, as in hyperbolic/viewing/render.py. */
+/** Cells of the screen. Over each, the homogeneous point is a plane plus a bounded rest, as in hyperbolic/viewing/bands.py. */
 function probe(k, view) {
   const half = Math.ceil(Math.max(view.width, view.height) / CELLS / 2);
   const cells = [];
@@ -31,7 +31,7 @@ function probe(k, view) {
     for (let x = half; x - half < view.width; x += 2 * half) {
       const pixelSize = ([i, j]) => {
         const [a, b] = [0, 0.7].map((shift) => pointAt(view, x + i * half + shift, y + j * half + shift));
-        return a && b ? length(k, cosine(k, a, b)) : Infinity;
+        return a && b ? distance(k, a, b) : Infinity;
       };
       const pixel = Math.min(...MARKS.map(pixelSize));
       if (pixel === Infinity) continue;
@@ -39,10 +39,33 @@ function probe(k, view) {
       const middle = marks[4];
       const [right, below] = [1, 3].map((step) => middle.map((_, c) => (marks[4 + step][c] - marks[4 - step][c]) / 2));
       const rest = middle.map((_, c) => Math.max(...MARKS.map(([i, j], m) => Math.abs(marks[m][c] - middle[c] - i * right[c] - j * below[c]))));
-      cells.push({ middle, right, below, rest, pixel, box: { left: x - half, top: y - half, right: x + half, bottom: y + half } });
+      const points = MARKS.map(([i, j]) => pointAt(view, x + i * half, y + j * half));
+      const radius = points.includes(null) ? Infinity : 1.1 * Math.max(...points.map((point) => distance(k, points[4], point)));
+      cells.push({ point: points[4], radius, middle, right, below, rest, pixel, box: { left: x - half, top: y - half, right: x + half, bottom: y + half } });
     }
   }
   return cells;
+}
+
+/** For a window, a test of whether a cell may show it. It is exact enough at the rim, where cells are endless. */
+function directSight({ curvature: k }, camera) {
+  const inverse = invert(k, camera);
+  return ({ frames, reach }) => {
+    const [x, y, t] = apply(inverse, centre(frames[0]));
+    const test = [x, y, k * t, -k * cos(k, reach)];
+    const spread = test.map(Math.abs);
+    return ({ middle, right, below, rest }) =>
+      dot4(test, middle) + Math.abs(dot4(test, right)) + Math.abs(dot4(test, below)) + dot4(spread, rest) >= 0;
+  };
+}
+
+/** Likewise where cells are first carried into the group's region, to meet the window's copies. */
+function foldedSight(field, camera, cells) {
+  const folded = cells.map(({ point, radius }) => radius < 1 && crossings(field, apply(camera, point)).point);
+  return ({ frames, reach }) => {
+    const centres = frames.map(centre);
+    return ({ radius }, i) => !folded[i] || centres.some((copy) => distance(field.curvature, copy, folded[i]) < reach + radius);
+  };
 }
 
 export class Stream {
@@ -74,18 +97,15 @@ export class Stream {
     const k = this.field.curvature;
     const key = JSON.stringify([view.projection, view.zoom, view.width, view.height]);
     if (key !== this.probed) Object.assign(this, { probed: key, cells: probe(k, view) });
-    const inverse = invert(k, camera);
+    const sight = (k && !this.field.normals.length ? directSight : foldedSight)(this.field, camera, this.cells);
     const found = [];
     for (const slot of this.slots) {
-      const { frame, reach, halfWidth, size } = slot.window;
-      const [x, y, t] = apply(inverse, centre(frame));
-      const test = [x, y, k * t, -k * cos(k, reach)];
-      const spread = test.map(Math.abs);
+      const { halfWidth, size } = slot.window;
+      const shows = sight(slot.window);
       const box = { left: Infinity, top: Infinity, right: 0, bottom: 0 };
       let pixel = Infinity;
-      for (const cell of this.cells) {
-        const most = dot4(test, cell.middle) + Math.abs(dot4(test, cell.right)) + Math.abs(dot4(test, cell.below)) + dot4(spread, cell.rest);
-        if (most < 0 && !this.field.normals) continue;
+      for (const [i, cell] of this.cells.entries()) {
+        if (!shows(cell, i)) continue;
         for (const side of ["left", "top"]) box[side] = Math.min(box[side], cell.box[side]);
         for (const side of ["right", "bottom"]) box[side] = Math.max(box[side], cell.box[side]);
         pixel = Math.min(pixel, cell.pixel);
@@ -132,7 +152,7 @@ export class Stream {
     const small = side <= slot.window.size >> this.field.smallLevel;
     const decode = async (name, options) => createImageBitmap(await this.load(slot.index + name), options);
     const [picture, weights] = await Promise.all([
-      decode(small ? "-small.png" : ".jpg", { resizeWidth: side, resizeHeight: side, resizeQuality: "high" }),
+      decode(small ? "-small.png" : slot.window.suffix, { premultiplyAlpha: "premultiply", resizeWidth: side, resizeHeight: side, resizeQuality: "high" }),
       decode("-weight.png", { colorSpaceConversion: "none" }),
     ]);
     if (!this.closed) {

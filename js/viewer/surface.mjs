@@ -1,12 +1,20 @@
-// Points are [x, y, t] and frames are row-major 3 x 3 isometries, as in hyperbolic/space/surface.py. k is the curvature.
+// Points are [x, y, t] and frames are row-major 3 x 3 isometries, as in hyperbolic/space/. k is the curvature.
+
+const TAU = 2 * Math.PI;
+const GRAIN = 2 ** -24;
+export const MOST_FOLDS = 2000;
 
 export const dot = (a, b) => a[0] * b[0] + a[1] * b[1] + a[2] * b[2];
 export const apply = (m, p) => [0, 3, 6].map((row) => m[row] * p[0] + m[row + 1] * p[1] + m[row + 2] * p[2]);
 export const centre = (m) => [m[2], m[5], m[8]];
-export const cosine = (k, a, b) => k * (a[0] * b[0] + a[1] * b[1]) + a[2] * b[2];
-export const length = (k, c) => (k > 0 ? Math.acos(Math.max(-1, Math.min(1, c))) : Math.acosh(Math.max(1, c)));
-const sin = (k, d) => (k > 0 ? Math.sin(d) : Math.sinh(d));
-export const cos = (k, d) => (k > 0 ? Math.cos(d) : Math.cosh(d));
+const sin = (k, d) => (k > 0 ? Math.sin(d) : k < 0 ? Math.sinh(d) : d);
+export const cos = (k, d) => (k > 0 ? Math.cos(d) : k < 0 ? Math.cosh(d) : 1);
+
+export function distance(k, a, b) {
+  if (!k) return Math.hypot(a[0] - b[0], a[1] - b[1]);
+  const cosine = k * (a[0] * b[0] + a[1] * b[1]) + a[2] * b[2];
+  return k > 0 ? Math.acos(Math.max(-1, Math.min(1, cosine))) : Math.acosh(Math.max(1, cosine));
+}
 
 export function multiply(...frames) {
   return frames.reduce((a, b) =>
@@ -17,7 +25,10 @@ export function multiply(...frames) {
   );
 }
 
-export const invert = (k, m) => [m[0], m[3], k * m[6], m[1], m[4], k * m[7], k * m[2], k * m[5], m[8]];
+export const invert = (k, m) =>
+  k
+    ? [m[0], m[3], k * m[6], m[1], m[4], k * m[7], k * m[2], k * m[5], m[8]]
+    : [m[0], m[3], -m[0] * m[2] - m[3] * m[5], m[1], m[4], -m[1] * m[2] - m[4] * m[5], 0, 0, 1];
 
 function turn(angle) {
   const [c, s] = [Math.cos(angle), Math.sin(angle)];
@@ -25,38 +36,76 @@ function turn(angle) {
 }
 
 function step(k, u, v) {
-  const distance = Math.hypot(u, v);
-  const [c, s, angle] = [cos(k, distance), sin(k, distance), Math.atan2(v, u)];
+  const length = Math.hypot(u, v);
+  const [c, s, angle] = [cos(k, length), sin(k, length), Math.atan2(v, u)];
   return multiply(turn(angle), [c, 0, s, 0, 1, 0, -k * s, 0, c], turn(-angle));
 }
 
-function log([x, y]) {
+/** The step that reaches a point of the hyperbolic or the flat plane. */
+function log(k, [x, y]) {
   const sine = Math.hypot(x, y) || 1e-12;
-  return [x, y].map((value) => (value * Math.asinh(sine)) / sine);
+  return [x, y].map((value) => (k ? (value * Math.asinh(sine)) / sine : value));
 }
 
-const translation = (point) => step(-1, ...log(point));
+const translation = (k, point) => step(k, ...log(k, point));
 
-/** The frame of a camera {x, y, rotation}, which means what it does in Escher Field Render. */
-export function cameraFrame(k, { x, y, rotation }) {
-  const place = k > 0 ? multiply(step(1, (x * Math.PI) / 2, 0), step(1, 0, (y * Math.PI) / 2)) : step(-1, x, y);
-  return multiply(place, turn((rotation * Math.PI) / 180));
+/** A frame's heading, once it is carried straight back to the origin. */
+function heading(k, frame) {
+  const rest = multiply(invert(k, translation(k, centre(frame))), frame);
+  return Math.atan2(rest[3], rest[0]);
 }
 
-/** The hyperbolic camera under which the place seen at `from` is seen at `to`. */
-export function dragged(field, camera, from, to) {
-  const there = translation(to);
-  const back = invert(-1, there);
-  let frame = multiply(cameraFrame(-1, camera), there, translation(apply(back, from)), back);
-  // A tiling looks the same from every tile, so the camera is kept in the central one.
-  for (let folds = 0; field.normals && folds < 200; folds++) {
-    const edge = field.normals.findIndex((normal) => dot(normal, centre(frame)) > 1e-9);
+/** The edges that a point crosses on its way into the region, and where it arrives. Pixels are folded in the shader. */
+export function crossings({ normals, pairings }, point) {
+  const edges = [];
+  while (edges.length < MOST_FOLDS) {
+    let [edge, farthest] = [-1, 1e-9];
+    normals.forEach((normal, i) => {
+      if (dot(normal, point) > farthest) [edge, farthest] = [i, dot(normal, point)];
+    });
     if (edge < 0) break;
-    frame = multiply(field.pairings[edge], frame);
+    point = apply(pairings[edge], point);
+    edges.push(edge);
   }
-  const [x, y] = log(centre(frame));
-  const rest = multiply(step(-1, -x, -y), frame);
+  return { edges, point };
+}
+
+/** A frame with the same view, in the same colours, but near the origin. */
+function home(field, frame) {
+  let shade = 0;
+  for (const edge of crossings(field, centre(frame)).edges) {
+    frame = multiply(field.pairings[edge], frame);
+    shade += field.shades[edge];
+  }
+  return multiply(field.undoing[shade % field.undoing.length], frame);
+}
+
+/** The frame of a camera {x, y, rotation}, found and rounded step for step as in hyperbolic/viewing/cameras.py. */
+export function cameraFrame(field, { x, y, rotation }) {
+  const [k, length, roll] = [field.curvature, Math.hypot(x, y), turn((rotation * Math.PI) / 180)];
+  if (k > 0) return multiply(step(1, (x * Math.PI) / 2, 0), step(1, 0, (y * Math.PI) / 2), roll);
+  const units = k && field.normals.length ? Math.floor(length) : 0;
+  const rounded = (value) => Math.round(value / GRAIN) * GRAIN;
+  let frame = turn(0);
+  for (let i = 0; i < units; i++) {
+    frame = home(field, multiply(frame, step(k, x / length, y / length)));
+    frame = multiply(translation(k, centre(frame).map(rounded)), turn(rounded(heading(k, frame) / TAU) * TAU));
+  }
+  const rest = units ? 1 - units / length : 1;
+  return multiply(home(field, multiply(frame, step(k, x * rest, y * rest))), roll);
+}
+
+/** The camera under which the place seen at `from` is seen at `to`, on the hyperbolic or the flat plane. */
+export function dragged(field, camera, from, to) {
+  const k = field.curvature;
+  const there = translation(k, to);
+  const back = invert(k, there);
+  const frame = home(field, multiply(cameraFrame(field, camera), there, translation(k, apply(back, from)), back));
   // A finite field must not be dragged out of sight.
+  const [x, y] = log(k, centre(frame)).map((value, axis) => {
+    const limit = field.bounds[axis] || Infinity;
+    return Math.max(-limit, Math.min(limit, value));
+  });
   const pull = Math.min(1, ((field.radius ?? Infinity) + 0.5) / Math.hypot(x, y));
-  return { x: x * pull, y: y * pull, rotation: (Math.atan2(rest[3], rest[0]) * 180) / Math.PI };
+  return { x: x * pull, y: y * pull, rotation: (heading(k, frame) * 180) / Math.PI };
 }

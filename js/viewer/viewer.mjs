@@ -83,7 +83,10 @@ export class Viewer {
     let [width, height] = [this.element.clientWidth, this.element.clientHeight];
     if (projection === "equirectangular") [width, height] = [Math.min(width, 2 * height), Math.min(width / 2, height)];
     const scale = Math.min(devicePixelRatio, LARGEST_SIDE / Math.max(width, height));
-    return { projection, zoom: this.camera.zoom, width: Math.round(width * scale), height: Math.round(height * scale) };
+    // At a zoom of 1, a flat field's rectangle just fits.
+    const { rectangle } = this.stream.field;
+    const fit = rectangle ? Math.min(width / rectangle[0], height / rectangle[1]) / Math.min(width, height) : 1;
+    return { projection, zoom: this.camera.zoom * fit, width: Math.round(width * scale), height: Math.round(height * scale) };
   }
 
   invalidate() {
@@ -97,7 +100,7 @@ export class Viewer {
   draw() {
     const { view, stream, canvas } = this;
     if (!view.width || !view.height) return;
-    const camera = cameraFrame(stream.field.curvature, this.camera);
+    const camera = cameraFrame(stream.field, this.camera);
     const layers = stream.layers(view, camera);
     if (canvas.width !== view.width || canvas.height !== view.height) Object.assign(canvas, { width: view.width, height: view.height });
     canvas.getContext("2d").drawImage(gpu().draw(stream.field, view, camera, layers, this.showRepairs), 0, 0);
@@ -120,7 +123,7 @@ export class Viewer {
 
   drag(from, to) {
     const { view, camera, stream } = this;
-    if (stream.field.curvature < 0) {
+    if (stream.field.curvature <= 0) {
       const points = [from, to].map((position) => pointAt(view, ...position));
       // Near the rim a pixel is a long way, and the picture would leap.
       if (points.every((point) => point && point[2] < 30)) this.move(dragged(stream.field, camera, ...points));

@@ -2,6 +2,7 @@
 
 import os
 import time
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -9,39 +10,34 @@ import numpy as np
 import torch
 
 from benchmarks.harness import DEVICE, benchmark, idle, video_size
-from escher.hyperbolic.covers.layout import Cover
 from escher.hyperbolic.covers.rings import plan_rings
-from escher.hyperbolic.field import Field, Window, halvings, to_bytes
+from escher.hyperbolic.field import halvings, to_bytes
 from escher.hyperbolic.painting.lattice import surface_lattice
-from escher.hyperbolic.painting.sampling import shares
+from escher.hyperbolic.painting.sampling import assembled
 from escher.hyperbolic.viewing.flight import flight_frames
-from escher.hyperbolic.viewing.projections import PROJECTIONS, View, resolve
+from escher.hyperbolic.viewing.projections import resolve, view_of
 from escher.ops.canvas import Canvas
 from escher_toy.loading import load_model
 from support.hosting import run
-from support.measures import flat_sharpness, junction_sharpness
 from support.models import taef2, toy_inputs
+from support.motifs import field_counts, plain_counts
 from support.pictures import photo
 
 
-def _cover(count):
+def _layout(count):
     """The layout with the fewest windows from `count` up, cut to exactly that many."""
     radius = next(r for r in np.arange(1, 8, 0.005) if sum(ring.n for ring in plan_rings(r, 0.6)) >= count)
     layout = run("EscherDiscLayout", radius=float(radius))[0]
-    return layout, Cover(layout.surface, layout.cover.frames[:count], layout.half_width)
+    return replace(layout, frames=layout.cover.frames[:count])
 
 
-def _filled(layout, cover):
+def _filled(layout):
     levels = halvings(to_bytes(photo(size=(1024, 1024))[0].movedim(-1, 0).contiguous()))
-    windows = [
-        Window(frame, cover.half_width, tuple(level.clone() for level in levels), to_bytes(shares(cover, i, 16)))
-        for i, frame in enumerate(cover.frames)
-    ]
-    return Field(layout.surface, layout.radius, tuple(windows))
+    return assembled(layout, (tuple(level.clone() for level in levels) for _ in range(layout.count)), 16)
 
 
 def _field(count):
-    return _filled(*_cover(count))
+    return _filled(_layout(count))
 
 
 def _flight(height, make_field):
@@ -51,7 +47,7 @@ def _flight(height, make_field):
         field = make_field()
         if not kept:
             return (partial(run, "EscherFieldRender", field=field, width=size[1], height=size[0], camera_x=0.5),)
-        view = View(PROJECTIONS[field.surface][resolve(field.surface, "auto")], Canvas(*size))
+        view = view_of(field.space, resolve(field.surface, "auto"), Canvas(*size), 1)
         started = time.perf_counter()
         frames = flight_frames(field, view, "auto", 0.5, count, DEVICE, idle)
         next(frames)
@@ -79,7 +75,7 @@ def tiling_flight(height):
 def sphere_flight(height):
     """one frame of a turn in the default sphere, before encoding"""
     layout = run("EscherSphereLayout")[0]
-    return _flight(height, partial(_filled, layout, layout.cover))
+    return _flight(height, partial(_filled, layout))
 
 
 @benchmark(512, 2048, 6400)
@@ -87,6 +83,26 @@ def view(side):
     """a Poincaré view of a field of 1024 px windows"""
     return {
         f"{n} windows": lambda n=n: (partial(run, "EscherFieldRender", field=_field(n), width=side),) for n in (50, 531)
+    }
+
+
+@benchmark(512, 2048, 6400)
+def repeating_view(side):
+    """the default view of fields of 1024 px windows that repeat"""
+
+    def variant(node, **settings):
+        if node == "EscherTiling":
+            field = run("EscherTilingField", image=photo(size=(1024, 1024)), geometry=run(node, **settings))
+        else:
+            field = _filled(run(node, **settings)[0])
+        return (partial(run, "EscherFieldRender", field=field, width=side),)
+
+    return {
+        "Circle Limit": partial(variant, "EscherTiling"),
+        "wallpaper in 4 colours": partial(variant, "EscherTiling", q=4, colours=4),
+        "endless, 6 windows": partial(variant, "EscherEndlessLayout"),
+        "endless, 24 windows": partial(variant, "EscherEndlessLayout", windows=24),
+        "seamless tile": partial(variant, "EscherFlatLayout"),
     }
 
 
@@ -119,10 +135,10 @@ def stage_a(count):
     """windows of 128 x 128 x 16 latents, with a free denoiser and VAE"""
 
     def set_up():
-        return (partial(surface_lattice, _cover(count)[1], 128, 16, idle),)
+        return (partial(surface_lattice, _layout(count).cover, 128, 16, idle),)
 
     def step():
-        lattice = surface_lattice(_cover(count)[1], 128, 16, idle).to(DEVICE)
+        lattice = surface_lattice(_layout(count).cover, 128, 16, idle).to(DEVICE)
         field = torch.randn(16, lattice.size, device=DEVICE)
 
         def work():
@@ -134,8 +150,7 @@ def stage_a(count):
         return work, lambda each: f"{each * 1e3:.2f} ms a window"
 
     def node():
-        inputs, (layout, cover) = toy_inputs(), _cover(count)
-        layout.__dict__["cover"] = cover
+        inputs, layout = toy_inputs(), _layout(count)
         inputs["model"].set_model_unet_function_wrapper(lambda _, arguments: arguments["input"] * 0.5)
         inputs["vae"].decode = lambda latent: torch.zeros(1, latent.shape[2] * 8, latent.shape[3] * 8, 3)
         return (partial(run, "EscherFieldSampler", **inputs, layout=layout, steps=4),)
@@ -145,7 +160,7 @@ def stage_a(count):
 
 @benchmark(1.1, 3.2)
 def junctions(radius):
-    """junction sharpness before and after repair; ESCHER_TAEF2_TOY may name a denoiser from train_toy.py --taef2"""
+    """broken motifs before and after repair; ESCHER_TAEF2_TOY may name a denoiser from train_toy.py --taef2"""
 
     def variant(sampling, repairing):
         inputs, layout = toy_inputs(), run("EscherDiscLayout", radius=radius, window_size=256)[0]
@@ -157,8 +172,8 @@ def junctions(radius):
             return field, run("EscherFieldRepair", **inputs, field=field, seed=seed, **repairing)
 
         def remark(fields):
-            scores = np.mean([[junction_sharpness(field) for field in pair] for pair in fields], 0)
-            return "{:.2f} before repair, {:.2f} after".format(*scores / flat_sharpness(inputs))
+            counts = [*np.sum([[field_counts(field) for field in pair] for pair in fields], 0), plain_counts(inputs)]
+            return "{:.0%} before repair, {:.0%} after, {:.0%} in plain samples".format(*(a / b for a, b in counts))
 
         return lambda: [stages(seed) for seed in range(8 if layout.count < 100 else 1)], remark
 

@@ -1,14 +1,17 @@
 """The exported page, opened from disk with the network off."""
 
+import math
+
 import pytest
 import torch
 
-from escher.hyperbolic.field import Field, Window, halvings, to_bytes
-from escher.hyperbolic.painting.sampling import shares
-from escher.hyperbolic.viewing.flight import Camera
+from escher.hyperbolic.field import halvings, to_bytes
+from escher.hyperbolic.painting.sampling import assembled
+from escher.hyperbolic.viewing.cameras import Camera
 from support.browsing import PACK_URL, drag, screenshot, viewer_picture, watch_errors
 from support.hosting import run
-from support.pictures import error, photo, psnr
+from support.measures import both_stages
+from support.pictures import centres, cut_out, error, photo, psnr
 
 HYPERBOLIC = [
     Camera("poincare"),
@@ -20,7 +23,10 @@ SPHERICAL = [
     Camera("equirectangular", 0.3, 0, 0),
     Camera("perspective", -1.3, -0.8, 20, 0.8),
     Camera("little_planet", 2, 0.2, 45, 0.7),
+    Camera("ball", 0.4, -0.3, 10),
 ]
+FLAT = [Camera(), Camera("flat", 100.3, -0.4, 30, 0.4)]
+FAR = [Camera("poincare", 100, 0), Camera("poincare", 60, 80, 15), Camera("klein", -70.3, 71.1)]
 
 
 def show(page, base, field, **settings):
@@ -29,26 +35,73 @@ def show(page, base, field, **settings):
     page.goto((base / run("EscherExportViewer", field=field, **settings)["escher_saved"][0]).as_uri())
 
 
-@pytest.mark.parametrize("surface", ["disc", "tiling", "sphere"])
-def test_the_viewer_matches_the_renderer(page, base, toy, disc, surface, figure):
-    field, errors, scores = disc[1], watch_errors(page), []
-    if surface == "tiling":
-        field = run("EscherTilingField", image=photo(), geometry=run("EscherTiling"))
-    if surface == "sphere":
-        field = run("EscherFieldSampler", **toy, layout=run("EscherSphereLayout", window_size=256)[0], steps=12)
-        field = run("EscherFieldRepair", **toy, field=field, steps=6)
-    for camera in SPHERICAL if surface == "sphere" else HYPERBOLIC:
+def photo_tiling(**settings):
+    return run("EscherTilingField", image=photo(), geometry=run("EscherTiling", **settings))
+
+
+def sampled(toy, node, **settings):
+    return both_stages(toy, run(node, window_size=256, **settings)[0], steps=8)[1]
+
+
+def cut_out_tiling():
+    geometry, (image, mask) = run("EscherTiling", p=6, q=3, colours=3), cut_out()
+    return run(
+        "EscherTilingField",
+        image=run("EscherTilingMotif", image=image, mask=mask, geometry=geometry)[0],
+        geometry=geometry,
+    )
+
+
+CASES = {
+    "disc": (lambda toy: sampled(toy, "EscherDiscLayout"), HYPERBOLIC),
+    "tiling": (lambda toy: photo_tiling(), HYPERBOLIC + FAR[1:2]),
+    "colours": (lambda toy: photo_tiling(p=6, q=6, colours=3), FAR[:2]),
+    "sphere": (lambda toy: sampled(toy, "EscherSphereLayout"), SPHERICAL),
+    "ball": (lambda toy: photo_tiling(p=3, q=3, colours=3), SPHERICAL[-1:]),
+    "endless": (lambda toy: sampled(toy, "EscherEndlessLayout"), HYPERBOLIC + FAR),
+    "klein": (lambda toy: sampled(toy, "EscherEndlessLayout", windows=24), FAR[1:2]),
+    "tile": (lambda toy: sampled(toy, "EscherFlatLayout", width=384, height=256), FLAT),
+    "mural": (
+        lambda toy: sampled(toy, "EscherFlatLayout", width=500, height=300, wrap="none"),
+        [Camera("flat", 0.5, 0.2, 20)],
+    ),
+    "cut-out": (lambda toy: cut_out_tiling(), FLAT),
+}
+
+
+def rendered(field, camera, seen):
+    """The print of the same view, over the viewer's checks where it is transparent."""
+    height, width = seen.shape[1:3]
+    image = run("EscherFieldRender", field=field, camera=camera, width=width, height=height)[0]
+    if image.shape[-1] == 3:
+        return image
+    x, y = centres(height, width)
+    return (0.6 + 0.2 * ((x // 8 + y // 8) % 2))[None, ..., None].lerp(image[..., :3], image[..., 3:])
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_viewer_matches_the_renderer(page, base, toy, name, figure):
+    field, errors, scores = CASES[name][0](toy), watch_errors(page), []
+    for camera in CASES[name][1]:
         show(page, base, field, camera=camera)
         seen = viewer_picture(page)
-        screenshot(page, f"{surface}_{camera.projection}")
-        scores.append(
-            psnr(
-                seen, run("EscherFieldRender", field=field, camera=camera, width=seen.shape[2], height=seen.shape[1])[0]
-            )
-        )
+        screenshot(page, f"{name}_{camera.projection}")
+        scores.append(psnr(seen, rendered(field, camera, seen)))
     figure(", ".join(f"{score:.1f} dB" for score in scores))
-    assert min(scores) >= 30
+    assert min(scores) >= 35
     assert errors == []
+
+
+@pytest.mark.parametrize("settings", [{"p": 6, "q": 6, "colours": 3}, {"q": 4, "symmetry": "tile", "colours": 3}])
+def test_dragging_from_tile_to_tile_keeps_the_colours(page, base, settings):
+    field = photo_tiling(**settings)
+    show(page, base, field)
+    viewer_picture(page)
+    for _ in range(3):
+        drag(page, page.locator("canvas"), (0.5, 0.5), (0.65, 0.5))
+    each = 0.4 * field.space.rectangle[1] if field.space.rectangle else 2 * math.atanh(0.4)
+    seen = viewer_picture(page)
+    assert psnr(seen, rendered(field, Camera(x=-3 * each), seen)) > 30
 
 
 def test_a_title_stays_text_and_nothing_is_downloaded(page, base, disc):
@@ -92,11 +145,9 @@ def test_531_windows_stream_within_the_budget(page, server, figure):
     from escher.hyperbolic.viewing.export import write_folder
 
     layout = run("EscherDiscLayout", radius=4.8)[0]
-    cover, levels = layout.cover, halvings(to_bytes(photo(size=(1024, 1024))[0].movedim(-1, 0).contiguous()))
-    windows = [
-        Window(frame, cover.half_width, levels, to_bytes(shares(cover, i, 16))) for i, frame in enumerate(cover.frames)
-    ]
-    folder = write_folder(Field(layout.surface, layout.radius, tuple(windows)), server.base / "temp", lambda: None)
+    levels = halvings(to_bytes(photo(size=(1024, 1024))[0].movedim(-1, 0).contiguous()))
+    field = assembled(layout, [levels] * layout.count, 16)
+    windows, folder = field.windows, write_folder(field, server.base / "temp", lambda: None)
     page.goto(f"{server.url}/queue")
     result = page.evaluate(
         """async ([url, folder]) => {

@@ -98,7 +98,9 @@ def test_the_viewer_travels_hands_over_its_camera_and_survives_reloading(page, s
     assert page.evaluate("app.canvas.ds.scale") == 1
 
     set_widgets(page, "EscherFieldRender", width=moved.shape[2], height=moved.shape[1])
-    saved = next(output["images"][0] for output in queue(page, server).values() if "images" in output)
+    saved = next(
+        i for output in queue(page, server).values() for i in output.get("images", []) if i["type"] == "output"
+    )
     score = psnr(moved, image_file(server.base / "output" / saved["subfolder"] / saved["filename"]))
     figure(f"{score:.1f} dB against the saved print")
     assert score >= 30

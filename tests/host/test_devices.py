@@ -10,7 +10,7 @@ from escher.nodes.host import pictures
 from support.devices import GPU, PretendGpu, on_gpu
 from support.hosting import run
 from support.models import empty, tiny_upscaler, toy_inputs
-from support.pictures import FAMILIES, centres, photo
+from support.pictures import FAMILIES, centres, cut_out, photo
 
 pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="the whole suite runs on the real GPU")
 
@@ -68,16 +68,24 @@ def test_braids(gpu, node, sampler, tmp_path):
     assert arrived(latent["samples"], stages)
 
 
-@pytest.mark.parametrize("node", ["EscherDiscLayout", "EscherSphereLayout", "EscherTiling"])
+@pytest.mark.parametrize(
+    "node", ["EscherDiscLayout", "EscherSphereLayout", "EscherEndlessLayout", "EscherFlatLayout", "EscherTiling"]
+)
 def test_fields(gpu, node):
     if node == "EscherTiling":
-        field = run("EscherTilingField", image=photo(size=(64, 64)), geometry=run(node))
+        geometry, (image, mask) = run(node, colours=2), cut_out()
+        placed, preview = run("EscherTilingMotif", image=image, mask=mask, geometry=geometry, scale=4)
+        assert arrived(placed, preview)
+        field = run("EscherTilingField", image=placed, geometry=geometry)
     else:
         inputs = toy_inputs() | {"steps": 2}
         if node == "EscherSphereLayout":
             inputs |= {"sky": inputs["negative"], "sampler_name": "euler_ancestral_cfg_pp"}
-        field = run("EscherFieldSampler", **inputs, layout=run(node, window_size=64)[0])
-        field = run("EscherFieldRepair", **inputs, field=field, window_scale=1.5)
+        sides = {"width": 128, "height": 96, "wrap": "horizontal"} if node == "EscherFlatLayout" else {}
+        field = run("EscherFieldSampler", **inputs, layout=run(node, window_size=64, **sides)[0])
+        field = run(
+            "EscherFieldRepair", **inputs, field=field, window_scale=1 if node == "EscherEndlessLayout" else 1.5
+        )
         assert ("scatter_add_", True) in gpu.calls
     for show in ("picture", "junctions"):
         assert arrived(*run("EscherFieldRender", field=field, width=48, camera_x=0.2, show=show))

@@ -7,45 +7,12 @@ from escher.hyperbolic.space.surface import HYPERBOLIC
 from escher.nodes.host import painting
 from escher_toy.loading import prompt
 from support.hosting import run
-from support.measures import flat_sharpness, junction_sharpness
+from support.measures import both_stages, counting
 from support.pictures import error
-
-
-def both_stages(inputs, layout, **settings):
-    field = run("EscherFieldSampler", **inputs, layout=layout, **settings)
-    return field, run("EscherFieldRepair", **inputs, field=field, **settings)
 
 
 def view(field, **settings):
     return run("EscherFieldRender", field=field, **{"width": 256} | settings)[0]
-
-
-@pytest.fixture(scope="module")
-def flat(toy):
-    return flat_sharpness(toy)
-
-
-@pytest.mark.parametrize(
-    ("node", "settings", "seeds"),
-    [("EscherDiscLayout", {"radius": 1.1}, 8), ("EscherDiscLayout", {"radius": 3.2}, 1), ("EscherSphereLayout", {}, 4)],
-    ids=["R = 1.1", "R = 3.2", "sphere"],
-)
-def test_repaired_junctions_are_as_sharp_as_a_flat_sample(toy, flat, node, settings, seeds, figure):
-    layout = run(node, window_size=256, **settings)[0]
-    scores = torch.tensor(
-        [[junction_sharpness(f) for f in both_stages(toy, layout, seed=seed)] for seed in range(seeds)]
-    )
-    before, after = scores.mean(0) / flat
-    figure(f"{layout.count} windows, {seeds} seeds: {before:.2f} before repair, {after:.2f} after")
-    assert 0.95 <= after <= 1.1
-
-
-def counting(inputs):
-    sizes, model = [], inputs["model"].clone()
-    model.set_model_unet_function_wrapper(
-        lambda apply, a: sizes.append(a["input"].shape) or apply(a["input"], a["timestep"], **a["c"])
-    )
-    return inputs | {"model": model}, sizes
 
 
 def test_a_repaired_sphere_takes_at_most_830_evaluations(toy, figure):

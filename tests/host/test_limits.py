@@ -44,6 +44,7 @@ def results(node_id, setting):
             for op in ("twist", "untwist")
         )
         if node_id == "EscherTiling":
+            yield run("EscherTilingMotif", image=IMAGE, geometry=geometry)[0]
             yield shown(run("EscherTilingField", image=IMAGE, geometry=geometry))
     elif node_id == "EscherWarp":
         yield from (
@@ -57,13 +58,16 @@ def results(node_id, setting):
         yield braid(**setting)
     elif node_id == "EscherSigmas":
         yield run(node_id, model=TOY["model"], **setting)
-    elif node_id in ("EscherDiscLayout", "EscherSphereLayout"):
-        layout, preview = small(node_id, **setting)[:2]
+    elif node_id in ("EscherDiscLayout", "EscherSphereLayout", "EscherEndlessLayout", "EscherFlatLayout"):
+        sides = {"width": 64, "height": 64} if node_id == "EscherFlatLayout" else {}
+        layout, preview = small(node_id, **sides | setting)[:2]
         yield preview
         if layout.window_size == 64:  # at 4096 the toy alone would take minutes
             yield shown(small("EscherFieldSampler", **TOY, layout=layout, steps=1))
     elif node_id == "EscherFieldSampler":
         yield shown(small(node_id, **TOY, layout=layout, **setting))
+    elif node_id == "EscherTilingMotif":
+        yield from run(node_id, image=IMAGE, geometry=run("EscherTiling"), **setting)
     elif node_id == "EscherTilingField":
         yield shown(run(node_id, image=IMAGE, geometry=run("EscherTiling"), **setting))
     else:
@@ -71,7 +75,10 @@ def results(node_id, setting):
         if node_id == "EscherFieldRepair":
             yield shown(small(node_id, **TOY, field=field, **setting))
             return
-        for each in (run("EscherTilingField", image=IMAGE, geometry=run("EscherTiling")), field):
+        for each in (
+            *(run("EscherTilingField", image=IMAGE, geometry=run("EscherTiling", q=q)) for q in (4, 5)),
+            field,
+        ):
             if node_id == "EscherFieldFlight":
                 yield small(node_id, field=each, **setting).get_components().images
             elif node_id == "EscherFieldViewer":

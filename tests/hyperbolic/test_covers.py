@@ -1,4 +1,4 @@
-"""Ring covers, sphere covers and the laws of both surfaces."""
+"""Ring covers and sphere covers."""
 
 import json
 import math
@@ -6,34 +6,18 @@ import math
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 
-from escher.hyperbolic.covers.layout import Cover, multiplicity
+from escher.hyperbolic.covers.cover import Cover, multiplicity
 from escher.hyperbolic.covers.rings import Ring, covers, lower_bound, plan_rings
 from escher.hyperbolic.space.surface import HYPERBOLIC, SPHERE
 from escher.hyperbolic.tiling import Tiling
 from support.hosting import run
 
 SETTINGS = [(float(radius), float(reach)) for radius in np.linspace(2, 12, 21) for reach in np.linspace(0.15, 2, 14)]
-steps = st.floats(-1.4, 1.4)
 
 
 def count(radius, reach):
     return sum(ring.n for ring in plan_rings(radius, reach))
-
-
-@pytest.mark.parametrize("surface", [HYPERBOLIC, SPHERE])
-@given(steps, steps, steps, steps)
-def test_surface_laws(surface, u, v, a, b):
-    point, other = (surface.exp(*torch.tensor([[x], [y]], dtype=torch.float64)) for x, y in ((u, v), (a, b)))
-    assert torch.cat(surface.log(point)).tolist() == pytest.approx([u, v], abs=1e-6)
-    for frame in (surface.translation(point)[0], surface.upright(point)[0]):
-        assert torch.allclose(surface.invert(frame) @ frame, torch.eye(3).double(), atol=1e-9)
-        assert frame.det() == pytest.approx(1)
-        assert float(surface.distances(point, frame @ other)) == pytest.approx(math.hypot(a, b), abs=1e-6)
-    nudged = surface.step(u, v) @ surface.step(1e-4, 2e-4)[:, 2:]
-    assert float(surface.squared_step(point, nudged)) == pytest.approx(5e-8, rel=1e-2)
 
 
 def test_294_covers_have_no_holes(figure):
@@ -89,7 +73,7 @@ def test_against_the_enlarged_4_5_layout(radius, figure):
     reach = tiling.half_width * tiling.tile_size  # its circumradius: the least that leaves no holes
     frames = torch.eye(3).double()[None]
     for _ in range(8):
-        frames = torch.cat([frames, (frames[:, None] @ tiling.edges[1]).flatten(0, 1)])
+        frames = torch.cat([frames, (frames[:, None] @ tiling.group.pairings).flatten(0, 1)])
         frames = frames[frames[:, 2, 2] < math.cosh(radius + 2 * reach)]
         frames = frames[np.unique((frames[:, :2, 2] * 1e3 + 0.123).round().numpy(), axis=0, return_index=True)[1]]
     points = HYPERBOLIC.grid(radius, 300)
@@ -99,7 +83,7 @@ def test_against_the_enlarged_4_5_layout(radius, figure):
     frames = frames[HYPERBOLIC.distances(frames[:, :, 2].T, points).argmin(0).unique()]
     ours = run("EscherDiscLayout", radius=radius, half_width=reach / 0.75, trusted_radius=reach)[0].cover
     peaks = []
-    for name, cover in (("{4,5}", Cover(HYPERBOLIC, frames, ours.half_width)), ("rings", ours)):
+    for name, cover in (("{4,5}", Cover(ours.group, frames, ours.half_width)), ("rings", ours)):
         m = multiplicity(HYPERBOLIC.distances(cover.centres, points), cover.half_width)
         peaks.append(float(m.max()))
         figure(

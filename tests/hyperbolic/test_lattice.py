@@ -6,7 +6,12 @@ import torch
 from escher.hyperbolic.painting.lattice import flat_lattice, surface_lattice
 from support.hosting import run
 
-LAYOUTS = {"disc": run("EscherDiscLayout", radius=2.5)[0], "sphere": run("EscherSphereLayout")[0]}
+LAYOUTS = {
+    "disc": run("EscherDiscLayout", radius=2.5)[0],
+    "sphere": run("EscherSphereLayout")[0],
+    "endless": run("EscherEndlessLayout")[0],
+    "tile": run("EscherFlatLayout", width=2048)[0],
+}
 CELLS = 32
 
 
@@ -22,7 +27,7 @@ def test_no_window_holds_an_id_twice(built):
 
 def test_gathered_noise_is_white(built, figure):
     lattice = built[1]
-    noise = torch.randn(16, lattice.size, generator=torch.Generator().manual_seed(0))
+    noise = torch.randn(64, lattice.size, generator=torch.Generator().manual_seed(0))
     windows = lattice.gather(noise, torch.arange(len(lattice.index)))
     lags = [(i, j) for i in range(3) for j in range(-2, 3) if (i, j) > (0, 0)]
     worst = max(abs(float((windows * windows.roll(lag, (2, 3))).mean())) for lag in lags)
@@ -34,13 +39,19 @@ def test_gathered_noise_is_white(built, figure):
 def test_an_id_is_one_place_and_overlaps_are_shared(built):
     cover, lattice = built
     places = (cover.frames @ cover.surface.grid(cover.half_width, CELLS)).transpose(0, 1).flatten(1)
+    places, elements = cover.group.fold(places)[0], cover.group.elements(6)
     ids, last = lattice.index.flatten(), torch.zeros(lattice.size, dtype=torch.long)
     last[ids] = torch.arange(len(ids))
-    apart = cover.surface.length((cover.surface.lower(places) * places[:, last[ids]]).sum(0))
+    apart = cover.surface.between(places[:, None], (elements @ places[:, last[ids]]).transpose(0, 1)).amin(0)
     assert apart.max() < 3.3 * (2 * cover.half_width / CELLS)
-    distances = cover.surface.distances(cover.centres, places).topk(2, 0, largest=False).values
+    distances = (
+        cover.surface.distances((elements @ cover.centres).transpose(0, 1).flatten(1), places)
+        .topk(2, 0, largest=False)
+        .values
+    )
     overlapping = distances[1] < 0.8 * cover.half_width
-    assert (torch.bincount(ids)[ids][overlapping] > 1).float().mean() > 0.9
+    # A window's outer cells are stretched, and too few to borrow all that they cover: more so in wide windows.
+    assert (torch.bincount(ids)[ids][overlapping] > 1).float().mean() > (0.9 if cover.half_width <= 1 else 0.85)
 
 
 @pytest.mark.parametrize("side", [16, 24, 32])

@@ -8,8 +8,9 @@ import pytest
 import torch
 
 from escher.hyperbolic.space.surface import HYPERBOLIC
-from escher.hyperbolic.viewing import render
-from escher.hyperbolic.viewing.flight import camera_at, cameras, flight_frames
+from escher.hyperbolic.viewing import bands
+from escher.hyperbolic.viewing.cameras import camera_at
+from escher.hyperbolic.viewing.flight import cameras, flight_frames
 from escher.hyperbolic.viewing.projections import PROJECTIONS, View
 from escher.ops.canvas import Canvas
 from support.hosting import run
@@ -27,14 +28,13 @@ def view(field, **settings):
 @pytest.mark.parametrize(("field", "name"), VIEWS, ids=[name for _, name in VIEWS])
 def test_every_projection_matches_a_supersampled_truth(field, name, figure):
     image, coverage = view(field, projection=name, camera_x=0.5, camera_y=-0.3, rotation=25)
-    size, camera, total = image.shape[1:3], camera_at(field, 0.5, -0.3, math.radians(25)), 0
+    size, camera, total = image.shape[1:3], camera_at(field.space, 0.5, -0.3, math.radians(25)), 0
     x, y = (v.double() for v in centres(*size))
     for i in range(36):
-        seen = View(PROJECTIONS[field.surface][name], Canvas(*size)).homogeneous(
-            x + (i % 6 - 2.5) / 6, y + (i // 6 - 2.5) / 6
-        )
+        screen = View(PROJECTIONS[field.surface][name], Canvas(*size))
+        seen = screen.homogeneous(x + (i % 6 - 2.5) / 6, y + (i // 6 - 2.5) / 6)
         points = torch.tensordot(camera, seen[:3] / seen[3].abs(), 1)
-        shown = (seen[3] > 0) & (points[2] < math.cosh(field.radius))
+        shown = (screen.rim(seen) > 0) & (points[2] < math.cosh(field.space.radius))
         total = total + torch.cat([pattern(points), torch.ones(1, *size)]).nan_to_num() * shown / 36
     score = psnr(image[0], total[:3].movedim(0, -1))
     figure(f"{score:.1f} dB")
@@ -47,7 +47,7 @@ def test_hyperbolic_projections_are_upright_and_on_the_surface(name, stretch):
     x, y = torch.tensor([[0, 1e-4, 0, 0.3], [0, 0, 1e-4, -0.6]], dtype=torch.float64)
     seen = torch.stack(PROJECTIONS[HYPERBOLIC][name](x, y, Canvas(100, 200)))
     points = seen[:3] / seen[3]
-    assert torch.allclose((HYPERBOLIC.lower(points) * points).sum(0), torch.ones(4).double())
+    assert torch.allclose(points[2] ** 2 - points[:2].square().sum(0), torch.ones(4).double())
     assert torch.allclose(points[:2, 1:3] / 1e-4, stretch * torch.eye(2).double(), atol=1e-3)
 
 
@@ -62,7 +62,7 @@ def test_windows_at_the_rim_are_all_drawn():
 
 def test_bands_of_rows_leave_no_trace(monkeypatch):
     whole = view(DISC, width=203, height=131)[0]
-    monkeypatch.setattr(render, "BAND_PIXELS", 1)
+    monkeypatch.setattr(bands, "BAND_PIXELS", 1)
     assert psnr(view(DISC, width=203, height=131)[0], whole) > 60
 
 
@@ -93,7 +93,7 @@ def test_the_junction_mask_is_between_windows():
     ("field", "path"), [(DISC, "auto"), (DISC, "there_and_back"), (DISC, "spin"), (BALL, "circle")]
 )
 def test_flights_close_without_a_jump(field, path):
-    stops = torch.stack(cameras(field, path, 0.5, 60))
+    stops = torch.stack(cameras(field.space, path, 0.5, 60))
     steps = (field.surface.invert(stops.roll(1, 0)) @ stops - torch.eye(3)).flatten(1).norm(dim=1)
     assert 0 < steps[0] <= steps[1:].max() * (1 + 1e-6) < 0.3
     video = run("EscherFieldFlight", field=field, path=path, seconds=0.5, fps=8, width=129, height=97)

@@ -16,9 +16,11 @@ from safetensors.torch import load_file, save_file
 
 from escher.hyperbolic import storage
 from support.hosting import ROOT, node_class, run
+from support.measures import both_stages
 from support.pictures import painted_field, photo, psnr
 
 FIXTURES = Path(__file__).parent / "fixtures"
+STORED = ["v1_disc", "v1_sphere", "v1_tiling", "v2_endless", "v2_frieze", "v2_wallpaper", "v2_mixed"]
 
 
 def saved(field, prefix="field"):
@@ -39,28 +41,37 @@ def tiling():
 
 
 def test_saving_and_loading_changes_no_pixel(disc, tiling):
-    for field in (disc[1], tiling, painted_field(run("EscherSphereLayout", window_size=64)[0])):
+    layouts = (
+        run(f"Escher{kind}Layout", window_size=64, **sides)[0]
+        for kind, sides in (("Sphere", {}), ("Endless", {}), ("Flat", {"width": 96, "height": 80}))
+    )
+    for field in (disc[1], tiling, *map(painted_field, layouts)):
         listed = saved(field)
         assert listed in node_class("EscherLoadField").INPUT_TYPES()["required"]["file"][1]["options"]
         assert torch.equal(picture(run("EscherLoadField", file=listed)), picture(field))
 
 
 def test_a_loaded_field_repairs_as_the_original_did(disc, toy):
+    world = both_stages(toy, run("EscherEndlessLayout", window_size=64)[0], steps=2)
+    assert torch.equal(
+        picture(run("EscherFieldRepair", field=run("EscherLoadField", file=saved(world[0])), **toy, steps=2)),
+        picture(world[1]),
+    )
     repaired = run("EscherFieldRepair", field=run("EscherLoadField", file=saved(disc[0])), **toy)
     assert torch.equal(picture(repaired), picture(disc[1]))
 
 
-@pytest.mark.parametrize("kind", ["disc", "sphere", "tiling"])
-def test_version_1_files_still_open(kind):
+@pytest.mark.parametrize("name", STORED)
+def test_files_of_every_version_open_whole_and_survive_saving_again(name, tmp_path):
     from skimage.io import imread
 
-    assert (
-        psnr(
-            picture(load(FIXTURES / f"v1_{kind}.escher"))[0],
-            torch.from_numpy(imread(FIXTURES / f"v1_{kind}.png")) / 255,
-        )
-        > 40
-    )
+    field = load(FIXTURES / f"{name}.escher")
+    assert psnr(picture(field)[0], torch.from_numpy(imread(FIXTURES / f"{name}.png")) / 255) > 40
+    again = load(storage.save_field(field, tmp_path, "again"))
+    assert torch.equal(picture(again), picture(field))
+    assert again.window_size == field.windows[0].size
+    assert [(w.is_repair, w.is_kept) for w in again.windows] == [(w.is_repair, w.is_kept) for w in field.windows]
+    assert field.windows[0].is_kept == (name in ("v1_tiling", "v2_wallpaper", "v2_mixed"))
 
 
 def test_nothing_is_overwritten(tiling, base):
@@ -108,7 +119,7 @@ def test_bad_files_name_themselves_and_the_cause(tiling, tmp_path):
     (tmp_path / "empty.escher").touch()
     torch.save({}, tmp_path / "pickle.escher")
     save_file({"weight": torch.zeros(1)}, tmp_path / "lora.escher")
-    save_file(load_file(good), tmp_path / "future.escher", {storage.KEY: '{"version": 2}'})
+    save_file(load_file(good), tmp_path / "future.escher", {storage.KEY: '{"version": 3}'})
     causes = {
         "cut": "cut short",
         "text": "not a field",
@@ -124,9 +135,9 @@ def test_bad_files_name_themselves_and_the_cause(tiling, tmp_path):
         storage.load_field(good, 1000)
 
 
-@pytest.mark.parametrize("kind", ["disc", "sphere", "tiling"])
-def test_fuzzed_files_load_and_render_or_are_refused(kind, tmp_path):
-    source, dice, path = FIXTURES / f"v1_{kind}.escher", random.Random(0), tmp_path / "fuzzed.escher"
+@pytest.mark.parametrize("name", STORED)
+def test_fuzzed_files_load_and_render_or_are_refused(name, tmp_path):
+    source, dice, path = FIXTURES / f"{name}.escher", random.Random(0), tmp_path / "fuzzed.escher"
     content = source.read_bytes()
     with safe_open(source, "pt") as file:
         header = json.loads(file.metadata()[storage.KEY])
@@ -141,12 +152,10 @@ def test_fuzzed_files_load_and_render_or_are_refused(kind, tmp_path):
             path.write_bytes(data)
         else:
             changed, tensors = json.loads(json.dumps(header)), {key: v.clone() for key, v in load_file(source).items()}
-            target = dice.choice([changed, changed["tiling"] or changed, tensors])
+            target = dice.choice([changed, changed.get("tiling") or changed, tensors])
             key = dice.choice(sorted(target))
             v = target[key]
-            target[key] = dice.choice(
-                [v[:0], v[:1], v.float(), v * 0, v * 9, v.flatten()[0]] if target is tensors else odd
-            )
+            target[key] = dice.choice([v[:0], v[:1], v.float(), v * 0, v * 9, v.sum()] if target is tensors else odd)
             save_file(tensors, path, {storage.KEY: json.dumps(changed)})
         try:
             field = load(path)

@@ -1,30 +1,20 @@
-"""The groups of {p,q} tilings, and their endless fields."""
-
-import math
+"""The endless fields of hyperbolic tilings."""
 
 import pytest
 import torch
-from hypothesis import assume, given
-from hypothesis import strategies as st
 
-from escher.hyperbolic.space.surface import HYPERBOLIC, turn
-from escher.hyperbolic.tiling import SYMMETRIES, Tiling
+from escher.hyperbolic.space.surface import HYPERBOLIC
+from escher.hyperbolic.tiling import SYMMETRIES
+from escher.hyperbolic.viewing.bands import bands
 from escher.hyperbolic.viewing.flight import flight_frames, glide
 from escher.hyperbolic.viewing.projections import PROJECTIONS, View, poincare
-from escher.hyperbolic.viewing.render import bands, render
+from escher.hyperbolic.viewing.render import render
 from escher.ops.canvas import Canvas
 from support.hosting import run
 from support.pictures import centres, error, gradient, photo, psnr
 
 CPU, DISC = torch.device("cpu"), View(poincare, Canvas(256, 256))
 PRINTS = [(4, 5), (6, 4), (8, 3), (7, 3)]
-
-
-@st.composite
-def tilings(draw):
-    p, q, symmetry = draw(st.integers(3, 13)), draw(st.integers(3, 13)), draw(st.sampled_from(SYMMETRIES))
-    assume((p - 2) * (q - 2) > 4 and (symmetry != "tile" or any(q % d == 0 for d in range(2, p + 1))))
-    return Tiling(p, q, symmetry)
 
 
 def tiling_field(p=4, q=5, image=None, **settings):
@@ -42,31 +32,6 @@ def frame_of(field, camera, view=DISC):
 
 def glided(field, distance, count, view=DISC):
     return torch.stack(list(flight_frames(field, view, "glide", distance, count, CPU, lambda: None))).movedim(1, -1)
-
-
-@given(tilings(), st.lists(st.integers(0, 1000), min_size=1, max_size=4))
-def test_the_fold_is_invariant_under_the_group(tiling, word):
-    generators = list(tiling.edges[1])
-    if tiling.symmetry != "tile":
-        generators.append(turn(math.tau / tiling.p))
-    if tiling.symmetry == "mirror":
-        generators.append(torch.diag(torch.tensor([-1.0, 1, 1])).double())
-    points = moved = HYPERBOLIC.exp(
-        *torch.randn(2, 500, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
-    )
-    for letter in word:
-        moved = generators[letter % len(generators)] @ moved
-    folded = tiling.fundamental(points)
-    assert ((tiling.fundamental(moved) - folded).abs().amax(0) < 1e-4).float().mean() > 0.99
-    assert (tiling.region[0] @ folded).max() < 1e-5
-
-
-@given(tilings())
-def test_a_glide_is_a_symmetry(tiling):
-    start, length = glide(tiling)
-    points = HYPERBOLIC.grid(1, 16)
-    before, after = (tiling.fundamental(start @ HYPERBOLIC.step(along, 0) @ points) for along in (0.01, 0.01 + length))
-    assert ((before - after).abs().amax(0) < 1e-4).float().mean() > 0.99
 
 
 @pytest.mark.parametrize(("p", "q"), PRINTS)
@@ -100,7 +65,7 @@ def test_the_field_matches_the_exact_warp(symmetry, figure):
 @pytest.mark.parametrize("name", PROJECTIONS[HYPERBOLIC])
 def test_a_glide_shows_what_its_cameras_see_and_closes(name, figure):
     field, view = tiling_field(), View(PROJECTIONS[HYPERBOLIC][name], Canvas(216, 384))
-    (start, period), frames = glide(field.tiling), glided(field, 0, 24, view)
+    (start, period), frames = glide(field.space.group), glided(field, 0, 24, view)
     scores = [
         psnr(frames[i], frame_of(field, start @ HYPERBOLIC.step(period * i / 24, 0), view)[0]) for i in (0, 5, 23)
     ]
@@ -112,7 +77,7 @@ def test_a_glide_shows_what_its_cameras_see_and_closes(name, figure):
 
 def test_after_a_flight_of_100_the_picture_is_as_sharp(figure):
     field = tiling_field()
-    laps = round(100 / glide(field.tiling)[1])
+    laps = round(100 / glide(field.space.group)[1])
     frames = glided(field, 100, 2 * laps)
     assert psnr(frames[-2], frames[0]) > 60 > 20 > psnr(frames[-1], frames[0])
     near, far = (
@@ -137,8 +102,8 @@ def test_a_camera_brought_home_sees_the_same():
 @pytest.mark.parametrize(
     ("settings", "words"),
     [
-        ({"p": 4, "q": 4}, r"flat or spherical.*\{4,5\}, \{5,4\}"),
-        ({"p": 4, "q": 5, "symmetry": "tile"}, r"divisor.*\{4,6\}"),
+        ({"p": 4, "q": 5, "colours": 3}, r"colours is 3.*Try colours 2 or 1.*\{3,"),
+        ({"p": 4, "q": 5, "symmetry": "tile"}, r"divisor.*\{4,4\}, \{4,6\}"),
     ],
 )
 def test_impossible_tilings_name_their_neighbours(settings, words):

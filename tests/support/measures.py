@@ -6,12 +6,8 @@ import nodes
 import torch
 import torch.nn.functional as F
 
-from escher.hyperbolic.painting.junctions import junction_mask
-from escher.hyperbolic.painting.repair import window_picture
 from escher.hyperbolic.space.surface import HYPERBOLIC, turn
 from support.hosting import run
-from support.models import empty
-from support.pictures import gradient
 
 
 def decoded(inputs, latent):
@@ -28,6 +24,20 @@ def plain(inputs, latent, seed=0, steps=28, sampler="euler", scheduler="simple",
         )[0]
 
 
+def counting(inputs):
+    """The same inputs, and a list that fills with the shape of each batch that the model is given."""
+    sizes, model = [], inputs["model"].clone()
+    model.set_model_unet_function_wrapper(
+        lambda apply, a: sizes.append(a["input"].shape) or apply(a["input"], a["timestep"], **a["c"])
+    )
+    return inputs | {"model": model}, sizes
+
+
+def both_stages(inputs, layout, **settings):
+    field = run("EscherFieldSampler", **inputs, layout=layout, **settings)
+    return field, run("EscherFieldRepair", **inputs, field=field, **settings)
+
+
 def self_similarity(image, geometry):
     """Correlation between a picture and its projection, over the inner copies: 1 if they repeat the outermost."""
     projected = run("EscherWarp", image=image, geometry=geometry, operator="project")[0]
@@ -35,30 +45,6 @@ def self_similarity(image, geometry):
     inner = slice(side * 2 // 5, side * 3 // 5)
     a, b = (v[:, inner, inner] - v[:, inner, inner].mean((1, 2), keepdim=True) for v in (image, projected))
     return F.cosine_similarity(a.flatten(1), b.flatten(1)).tolist()
-
-
-def flat_sharpness(inputs, count=64):
-    """Mean gradient magnitude of ordinary 256² samples, away from their borders."""
-    latent = empty(256, count=count)
-    if inputs["vae"].latent_channels == 128:
-        latent = {"samples": torch.zeros(count, 128, 16, 16)}
-    return float(gradient(decoded(inputs, plain(inputs, latent)))[:, 24:-24, 24:-24].mean())
-
-
-def junction_sharpness(field, threshold=1.5):
-    """Mean gradient magnitude where m_eff is at least `threshold`, seen at the windows' own scale.
-
-    Each place is measured once, in the chart of its nearest window.
-    """
-    cover, size = field.cover, field.windows[0].size
-    grid, total, count = field.surface.grid(cover.half_width, size), 0, 0
-    for i, frame in enumerate(cover.frames):
-        near, distances = cover.distances(frame, grid, cover.half_width)
-        mask = (near[distances.argmin(0)] == i) & junction_mask(field, frame, grid, cover.half_width, threshold)
-        mask = (mask & (field.surface.length(frame[2] @ grid) < field.radius)).view(size, size)[:-1, :-1]
-        picture = window_picture(field, frame, cover.half_width, size, torch.device("cpu"), lambda: None)[0]
-        total, count = total + gradient(picture.movedim(0, -1)[None])[0][mask].sum(), count + mask.sum()
-    return float(total / count)
 
 
 def edge_jump(image, tiling):
@@ -76,7 +62,7 @@ def edge_jump(image, tiling):
 
     spokes, edge = (
         along * tiling.half_width * tiling.tile_size,
-        top @ HYPERBOLIC.step(tiling.inradius, 0) @ turn(math.pi / 2),
+        top @ HYPERBOLIC.step(tiling.polygon.inradius, 0) @ turn(math.pi / 2),
     )
     jumps = [
         beside(top @ turn(wedge), spokes, -1) - beside(top @ turn(-wedge), spokes, 1),

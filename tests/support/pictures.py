@@ -6,8 +6,8 @@ import torch
 import torch.nn.functional as F
 from skimage import data
 
-from escher.hyperbolic.field import Field, Window, halvings, to_bytes
-from escher.hyperbolic.painting.sampling import shares
+from escher.hyperbolic.field import halvings, to_bytes
+from escher.hyperbolic.painting.sampling import assembled
 
 FAMILIES = ["EscherConformal", "EscherSquare", "EscherPoles", "EscherMobius", "EscherRimrings"]
 
@@ -24,6 +24,13 @@ def photo(name="astronaut", size=None):
 
 def centres(height, width):
     return torch.meshgrid(torch.arange(width) + 0.5, torch.arange(height) + 0.5, indexing="xy")
+
+
+def cut_out():
+    """As Load Image gives it: a wide red ellipse, off centre, and a mask of the green that was cut away."""
+    x, y = centres(131, 203)
+    gone = (torch.hypot((x - 130) / 2, y - 45) > 25).float()[None]
+    return torch.tensor([0.9, 0.1, 0.2]).lerp(torch.tensor([0.0, 1, 0]), gone[..., None]), gone
 
 
 def board(side=1024, squares=16):
@@ -71,13 +78,6 @@ def painted_field(layout, paint=pattern):
     """A field whose windows all show one function of the surface, so that the right picture is known."""
     cover, size = layout.cover, layout.window_size
     grid = cover.surface.grid(cover.half_width, size)
-    windows = [
-        Window(
-            frame,
-            cover.half_width,
-            halvings(to_bytes(paint(frame @ grid).view(3, size, size))),
-            to_bytes(shares(cover, i, 4)),
-        )
-        for i, frame in enumerate(cover.frames)
-    ]
-    return Field(layout.surface, layout.radius, tuple(windows))
+    return assembled(
+        layout, (halvings(to_bytes(paint(frame @ grid).view(-1, size, size))) for frame in cover.frames), 4
+    )
