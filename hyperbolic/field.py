@@ -9,9 +9,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from ..ops.resample import halve, interpolate, premultiply
+from ..ops.resample import halve, interpolate, premultiply, unpremultiply_
 from .covers.cover import Cover
 from .space.group import Group
 from .space.space import Space
@@ -29,6 +30,10 @@ def to_bytes(values: Tensor) -> Tensor:
 def with_channels(pixels: Tensor, channels: int) -> Tensor:
     """(C, H, W) bytes, made opaque RGBA if four channels are wanted."""
     return pixels if len(pixels) == channels else torch.cat([pixels, torch.full_like(pixels[:1], 255)])
+
+
+def without_idle_alpha(pixels: Tensor) -> Tensor:
+    return pixels[:3] if (pixels[3:] == 255).all() else pixels
 
 
 def halvings(pixels: Tensor) -> tuple[Tensor, ...]:
@@ -52,6 +57,14 @@ class Window:
     def repeated(self, group: Group) -> "Window":
         return replace(self, copies=group.copies(self.frame, self.reach)) if group.repeats else self
 
+    def kept(self) -> "Window":
+        """As a finished, opaque picture under new paint. Where it was transparent, it has no weight."""
+        if len(self.levels[0]) == 3:
+            return replace(self, is_kept=True)
+        picture = unpremultiply_(self.levels[0][None] / 255)[0]
+        weight = to_bytes(self.weight / 255 * F.adaptive_avg_pool2d(picture[3:], WEIGHT_CELLS)[0])
+        return replace(self, levels=halvings(to_bytes(picture[:3])), weight=weight, is_kept=True)
+
     @property
     def placements(self) -> Tensor:
         return self.frame[None] if self.copies is None else self.copies
@@ -65,6 +78,25 @@ class Window:
         """How far from its centre the window has any weight."""
         axis = (torch.arange(WEIGHT_CELLS) + 0.5 - WEIGHT_CELLS / 2).abs() + 1
         return float((torch.hypot(axis[:, None], axis) * (self.weight > 0)).max()) * 2 * self.half_width / WEIGHT_CELLS
+
+
+class Layer:
+    """Windows that lie side by side, such as those of one repaint."""
+
+    def __init__(self, group: Group, windows: list[Window]) -> None:
+        self.group, self.windows = group, windows
+        self.frames = torch.stack([window.frame for window in windows])
+        self.reach = max(window.reach for window in windows)
+
+    def opacity(self, frame: Tensor, points: Tensor, reach: float) -> Tensor:
+        """Their total weight, from 0 to 1, at (3, M) points within `reach` of a frame's centre."""
+        surface, total = self.group.surface, torch.zeros(points.shape[1])
+        index, frames = self.group.near(self.frames, frame, reach + self.reach)
+        for i, inverse in zip(index.tolist(), surface.invert(frames).float(), strict=True):
+            x, y = window_position(surface, inverse @ points.float(), self.windows[i].half_width)
+            total += interpolate(self.windows[i].weight[None] / 255, x, y)[0] * inside(x, y)
+        # Shares are rounded to bytes, and so add up to 1 only nearly.
+        return total.mul_(1.03).clamp_(max=1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,23 +136,40 @@ class Field:
             [with_channels(w.levels[-1], self.channels).float().mean((1, 2)) for w in self.windows[:32]]
         ).mean(0)
 
+    @cached_property
+    def kept(self) -> Layer | None:
+        windows = [window for window in self.windows if window.is_kept]
+        return Layer(self.space.group, windows) if windows else None
+
     def painted(self, patches: list[Window]) -> "Field":
-        """This field under more windows, in order; each one's weight is its opacity."""
-        surface, group = self.surface, self.space.group
-        windows = [*self.windows, *(patch.repeated(group) for patch in patches)]
-        frames = torch.stack([window.frame for window in windows])
-        reaches = torch.tensor([window.reach for window in windows])
-        grids = {h: surface.grid(h, WEIGHT_CELLS).float() for h in {window.half_width for window in windows}}
-        for top, patch in enumerate(patches, len(self.windows)):
-            opacity = patch.weight[None] / 255
-            index, seen = group.near(frames[:top], patch.frame, float(reaches.max()) + patch.reach)
-            close = surface.away(seen[:, :, 2].T) < reaches[index] + patch.reach
-            for i, frame in zip(index[close].tolist(), seen[close].float(), strict=True):
-                below = windows[i]
-                x, y = window_position(surface, frame @ grids[below.half_width], patch.half_width)
-                hidden = (interpolate(opacity, x, y)[0] * inside(x, y)).view_as(below.weight)
-                windows[i] = replace(below, weight=to_bytes(below.weight / 255 * (1 - hidden)))
-        return replace(self, windows=tuple(w for w in windows if not w.is_repair or w.weight.any()))
+        """This field under a layer of more windows, whose total weight is their opacity."""
+        layer, windows = Layer(self.space.group, patches), []
+        grids = {h: self.surface.grid(h, WEIGHT_CELLS).float() for h in {w.half_width for w in self.windows}}
+        for below in self.windows:
+            hidden = layer.opacity(below.frame, grids[below.half_width], below.reach).view_as(below.weight)
+            windows.append(
+                replace(below, weight=to_bytes(below.weight / 255 * (1 - hidden))) if hidden.any() else below
+            )
+        windows += [patch.repeated(self.space.group) for patch in patches]
+        # Stage A's windows stay even when they are hidden, since they say where the junctions are.
+        return replace(self, windows=tuple(w for w in windows if w.weight.any() or not (w.is_repair or w.is_kept)))
+
+    def scaled(self, factor: float) -> "Field":
+        """A flat field with all its lengths multiplied."""
+        group, (width, height) = self.space.group, self.space.rectangle or (1, 1)
+
+        def moved(frames: Tensor) -> Tensor:
+            return frames * frames.new_tensor([[1, 1, factor], [1, 1, factor], [1, 1, 1]])
+
+        normals = group.normals * group.normals.new_tensor([1, 1, factor])
+        space = Space(
+            replace(group, normals=normals, pairings=moved(group.pairings)), rectangle=(width * factor, height * factor)
+        )
+        windows = (
+            replace(w, frame=moved(w.frame), half_width=w.half_width * factor, copies=moved(w.placements))
+            for w in self.windows
+        )
+        return replace(self, space=space, windows=tuple(windows))
 
 
 def window_position(surface: Surface, points: Tensor, half_width: float | Tensor) -> tuple[Tensor, Tensor]:
@@ -138,8 +187,7 @@ def tiling_field(picture: Tensor, tiling: Tiling) -> Field:
 
     Its one window holds the whole polygon, and so needs no copies.
     """
-    pixels = to_bytes(premultiply(picture[None])[0])
-    pixels = pixels[:3] if (pixels[3:] == 255).all() else pixels
+    pixels = without_idle_alpha(to_bytes(premultiply(picture[None])[0]))
     weight = torch.full((WEIGHT_CELLS, WEIGHT_CELLS), 255, dtype=torch.uint8)
     window = Window(torch.eye(3, dtype=torch.float64), tiling.half_width, halvings(pixels), weight, is_kept=True)
     return Field(tiling.space, (window,), window.size)

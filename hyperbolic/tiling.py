@@ -20,7 +20,7 @@ from .space.group import MOST_EDGES, Group
 from .space.polygons import Polygon
 from .space.space import Space
 from .space.surface import Surface
-from .viewing.projections import View, ball, flat, framed, poincare, to_points
+from .viewing.projections import View, ball, flat, poincare, to_points, view_of
 
 SYMMETRIES = {"rotation": Polygon.rotations, "mirror": Polygon.mirrors, "tile": Polygon.tiles}
 MOST_SIDES = MOST_EDGES
@@ -136,12 +136,7 @@ class Tiling:
                 "operator 'unroll' needs a spiral or a flat tiling. For a strip of this tiling, use Escher Field "
                 "Render's band or equirectangular view."
             )
-        return View(framed(self.space.rectangle), canvas)
-
-    def _in_view(self, points: Tensor) -> tuple[Tensor, Tensor]:
-        """Where `twist` draws points, in units of half the picture's shorter side."""
-        scale = {0: WALLPAPER, 1: 1.0}.get(self.surface.curvature, 1 + points[2])
-        return points[0] / scale, points[1] / scale
+        return view_of(self.space, "flat", canvas, 1, fill=True)
 
     def mapping(self, operator: str, source: Size, size: Size, feather: float = 0.0) -> Map:
         """twist draws a disc, wallpaper or a ball, which untwist and project read. droste makes a picture symmetric
@@ -150,10 +145,10 @@ class Tiling:
 
         def read(points: Tensor, shades: Tensor, weight: Tensor) -> Read:
             if operator in ("untwist", "project"):
-                x, y = self._in_view(points)
+                x, y = self._view("twist", given).locate(points)
             else:
-                x, y = (v / self.half_width for v in self.surface.log(points))
-            plain = Read(*given.to_pixels(x, y), weight)
+                x, y = given.to_pixels(*(v / self.half_width for v in self.surface.log(points)))
+            plain = Read(x, y, weight)
             return plain.turned(shades / self.colours) if self.colours > 1 else plain
 
         def reads(x: Tensor, y: Tensor) -> list[Read]:

@@ -1,58 +1,31 @@
 """The two stages that paint a field, and its file."""
 
+from dataclasses import replace
 from typing import Any
 
 from comfy_api.latest import io
 
 from ..hyperbolic.covers.layout import Layout
 from ..hyperbolic.field import Field
+from ..hyperbolic.painting.editing import plan_filling
 from ..hyperbolic.painting.junctions import THRESHOLD
 from ..hyperbolic.painting.repair import plan_repair, repair_field
-from ..hyperbolic.painting.sampling import sample_field
-from ..hyperbolic.space.surface import SPHERE, Surface
+from ..hyperbolic.painting.sampling import SHARPNESS, sample_field
 from ..hyperbolic.storage import load_field, save_field
-from . import sockets
+from . import editing, sockets
+from .field_sockets import custom_sampling, field_output, horizon, zones
 from .host import folders
-from .host.painting import HostPainter
-from .host.sampling import stock_sigmas
+from .host.painting import Sampling
+from .host.pictures import compute_device, poll
 from .sockets import number
 
 CATEGORY = "Escher/field"
 
 
-def _zones() -> list[Any]:
-    return [
-        io.Conditioning.Input("sky", optional=True, tooltip="Spheres only: a prompt for what is overhead."),
-        io.Conditioning.Input("ground", optional=True, tooltip="Spheres only: a prompt for what is underfoot."),
-    ]
-
-
-def _field_output() -> list[Any]:
-    return [sockets.Field.Output(display_name="field")]
-
-
-def _painter(
-    surface: Surface,
-    denoise: float,
-    model: Any,
-    vae: Any,
-    seed: int,
-    steps: int,
-    cfg: float,
-    sampler_name: str,
-    scheduler: str,
-    **prompts: Any,
-) -> HostPainter:
-    if surface != SPHERE and (prompts.get("sky") or prompts.get("ground")):
-        raise ValueError("sky and ground are for spheres; this field has neither. Disconnect them.")
-    return HostPainter(
-        model, vae, prompts, cfg, sampler_name, stock_sigmas(model, sampler_name, scheduler, steps, denoise), seed
-    )
-
-
 class EscherFieldSampler(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
+        repaint = "The noise level from which the field's known places are repainted too: 0 keeps them, 0.4 adds detail, 0.75 restyles."
         inputs = [
             sockets.model(),
             sockets.vae(),
@@ -61,29 +34,43 @@ class EscherFieldSampler(io.ComfyNode):
             *sockets.sampling(28, "Steps per window."),
             number(
                 "sharpness",
-                16,
+                SHARPNESS,
                 1,
                 32,
                 1,
                 "How quickly one window hands over to the next. Low values blend widely, and blur.",
             ),
-            *_zones(),
+            *zones(),
+            sockets.Field.Input("field", optional=True, tooltip="A field to start from. What it lacks is painted."),
+            io.Float.Input("repaint", default=0, min=0, max=1, step=0.01, optional=True, tooltip=repaint),
+            horizon(),
+            *custom_sampling(),
         ]
         return io.Schema(
             "EscherFieldSampler",
             "Escher Field Sampler",
             CATEGORY,
             inputs,
-            _field_output(),
+            field_output(),
             description="Paints all the windows of a world, a sphere or a flat field together. Follow it with Escher Field Repair.",
         )
 
     @classmethod
-    def execute(cls, layout: Layout, sharpness: float, **sampling: Any) -> io.NodeOutput:
-        layout.require_fit(sampling["steps"], folders.free_memory())
-        painter = _painter(layout.surface, 1, **sampling)
-        painter.expect(layout.count)
-        return io.NodeOutput(sample_field(layout, painter, sampling["seed"], sharpness))
+    def execute(
+        cls, layout: Layout, sharpness: float, field: Field | None = None, repaint: float = 0.0, **inputs: Any
+    ) -> io.NodeOutput:
+        sampling = Sampling(**inputs)
+        layout.require_fit(sampling.steps, folders.free_memory())
+        if field is None:
+            painter = sampling.painter(layout.space, layout.window_size)
+            painter.expect(layout.count)
+            return io.NodeOutput(sample_field(layout, painter, sampling.seed, sharpness))
+        edit = plan_filling(field, layout, repaint > 0, compute_device(), poll)
+        if not len(edit.cover.frames):
+            return io.NodeOutput(replace(field, space=layout.space) if field.surface.curvature else field)
+        painter = sampling.painter(layout.space, layout.window_size, 1 if edit.wanted.any() else repaint)
+        painter.expect(len(edit.cover.frames))
+        return io.NodeOutput(edit.paint(painter, sampling.seed, min(repaint / painter.first_level, 1), sharpness))
 
 
 class EscherFieldRepair(io.ComfyNode):
@@ -96,7 +83,14 @@ class EscherFieldRepair(io.ComfyNode):
             sockets.vae(),
             *sockets.conditioning(),
             *sockets.sampling(16, "The steps really taken in each repair window."),
-            number("strength", 0.35, 0, 1, 0.01, "How freely the junctions are repainted, like KSampler's denoise."),
+            number(
+                "strength",
+                0.35,
+                0,
+                1,
+                0.01,
+                "How freely the junctions are repainted, like KSampler's denoise on FLUX.1.",
+            ),
             number(
                 "threshold",
                 THRESHOLD,
@@ -114,28 +108,31 @@ class EscherFieldRepair(io.ComfyNode):
                 "The size of repair windows. Above 1 they see more context, and cost four or more times as much each.",
             ),
             io.Combo.Input("joins", options=["in_sequence", "one_owner"], tooltip=joins),
-            *_zones(),
+            *zones(),
+            horizon(),
+            *custom_sampling(),
         ]
         return io.Schema(
             "EscherFieldRepair",
             "Escher Field Repair",
             CATEGORY,
             inputs,
-            _field_output(),
+            field_output(),
             description="Repaints the places where a field's windows meet.",
         )
 
     @classmethod
     def execute(
-        cls, field: Field, strength: float, threshold: float, window_scale: float, joins: str, **sampling: Any
+        cls, field: Field, strength: float, threshold: float, window_scale: float, joins: str, **inputs: Any
     ) -> io.NodeOutput:
         if strength == 0:
             return io.NodeOutput(field)
-        painter = _painter(field.surface, strength, **sampling)
+        sampling = Sampling(**inputs)
+        painter = sampling.painter(field.space, field.window_size, sampling.level_of(strength))
         repair = plan_repair(field, painter, window_scale, threshold, joins == "in_sequence")
         repair.require_fit(folders.free_memory())
         painter.expect(repair.evaluations_per_step())
-        return io.NodeOutput(repair_field(repair, painter, sampling["seed"]))
+        return io.NodeOutput(repair_field(repair, painter, sampling.seed))
 
 
 class EscherSaveField(io.ComfyNode):
@@ -166,7 +163,7 @@ class EscherLoadField(io.ComfyNode):
             "Escher Load Field",
             CATEGORY,
             [io.Combo.Input("file", options=folders.field_files(), tooltip=tooltip)],
-            _field_output(),
+            field_output(),
             description="Opens a field that Escher Save Field wrote.",
         )
 
@@ -188,4 +185,4 @@ class EscherLoadField(io.ComfyNode):
         return io.NodeOutput(load_field(folders.field_path(file), folders.free_memory()))
 
 
-NODES = [EscherFieldSampler, EscherFieldRepair, EscherSaveField, EscherLoadField]
+NODES = [EscherFieldSampler, EscherFieldRepair, *editing.NODES, EscherSaveField, EscherLoadField]

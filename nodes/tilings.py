@@ -32,7 +32,7 @@ def _require_tiling(geometry: Any) -> Tiling:
     return geometry
 
 
-def _cut_out(image: Tensor, mask: Tensor | None) -> Tensor:
+def cut_out(image: Tensor, mask: Tensor | None) -> Tensor:
     """One (1, C, H, W) picture, which has a fourth channel only if some of it is transparent."""
     sockets.require_one(image)
     picture = to_pictures(image)
@@ -40,7 +40,7 @@ def _cut_out(image: Tensor, mask: Tensor | None) -> Tensor:
     if mask is not None:
         alpha = torch.minimum(alpha, 1 - to_masks(mask, 1, (picture.shape[2], picture.shape[3])).clamp(0, 1))
     if not alpha.any():
-        raise ValueError("image is wholly transparent. Disconnect mask, or invert it: 1 is transparent.")
+        raise ValueError("image is wholly transparent. Disconnect mask, or invert it: 1 marks what is left out.")
     colour = picture[:, :3].expand(-1, 3, -1, -1)
     return colour if alpha.min() > 0.998 else torch.cat([colour, alpha], 1)
 
@@ -112,7 +112,7 @@ class EscherTilingMotif(io.ComfyNode):
         cls, image: Tensor, geometry: Any, x: float, y: float, rotation: float, scale: float, mask: Tensor | None = None
     ) -> io.NodeOutput:
         tiling = _require_tiling(geometry)
-        picture = placed(_cut_out(image, mask)[0], tiling, Placement(x, y, math.radians(rotation), scale), poll)
+        picture = placed(cut_out(image, mask)[0], tiling, Placement(x, y, math.radians(rotation), scale), poll)
         shown = to_image(with_region(picture, tiling)[None])
         return io.NodeOutput(to_image(picture[None]), shown, ui=ui.PreviewImage(shown, cls=cls))
 
@@ -134,7 +134,7 @@ class EscherTilingField(io.ComfyNode):
     def execute(cls, image: Tensor, geometry: Any, feather: float, mask: Tensor | None = None) -> io.NodeOutput:
         tiling = _require_tiling(geometry)
         side = min(math.ceil(min(image.shape[1:3]) / SIZE_STEP) * SIZE_STEP, LARGEST_WINDOW)
-        picture = warp(_cut_out(image, mask), tiling, "droste", (side, side), feather, poll)
+        picture = warp(cut_out(image, mask), tiling, "droste", (side, side), feather, poll)
         return io.NodeOutput(tiling_field(picture[0], tiling))
 
 

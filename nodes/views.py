@@ -1,6 +1,7 @@
 """Pictures and videos of a field."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -11,7 +12,7 @@ from ..hyperbolic.painting.junctions import THRESHOLD, junction_field
 from ..hyperbolic.viewing.bands import bands
 from ..hyperbolic.viewing.cameras import Camera, camera_at
 from ..hyperbolic.viewing.flight import PATHS, flight_frames
-from ..hyperbolic.viewing.projections import CUBE_FACES, PROJECTIONS, resolve, sphere_camera, view_of
+from ..hyperbolic.viewing.projections import CUBE_FACES, PROJECTIONS, resolve, sphere_camera, usual_size, view_of
 from ..hyperbolic.viewing.render import render
 from ..ops.canvas import Canvas
 from ..ops.resample import unpremultiply_
@@ -53,6 +54,14 @@ def camera_inputs(projections: list[str]) -> list[Any]:
     ]
 
 
+def chosen_camera(
+    projection: str, camera_x: float, camera_y: float, rotation: float, zoom: float, camera: Camera | None = None
+) -> Camera:
+    """A connected camera replaces a node's own, except for a projection that the node names."""
+    camera = camera or Camera(projection, camera_x, camera_y, rotation, zoom)
+    return camera if projection == "auto" else replace(camera, projection=projection)
+
+
 def _sides(width: int, largest: int) -> list[Any]:
     return [
         sockets.whole("width", width, 16, largest, "The result's width in pixels."),
@@ -69,15 +78,13 @@ def _sides(width: int, largest: int) -> list[Any]:
 def _size(field: Field, name: str, width: int, height: int, largest: int) -> tuple[int, int]:
     if name == "cube":
         return width, width
-    if field.space.rectangle and not height:
-        aspect = field.space.rectangle[1] / field.space.rectangle[0]
-        if round(width * aspect) > largest:
-            raise ValueError(
-                f"width is {width}, which makes this tall field {round(width * aspect)} pixels high; the limit is "
-                f"{largest}. Lower width, or set height."
-            )
-        return max(round(width * aspect), 1), width
-    return height or (width // 2 if name in ("equirectangular", "band", "half_plane") else width), width
+    height = height or usual_size(field.space, name, width)[0]
+    if height > largest:
+        raise ValueError(
+            f"width is {width}, which makes this tall field {height} pixels high; the limit is {largest}. "
+            "Lower width, or set height."
+        )
+    return height, width
 
 
 class EscherFieldRender(io.ComfyNode):
@@ -125,8 +132,8 @@ class EscherFieldRender(io.ComfyNode):
         show: str,
         camera: Camera | None = None,
     ) -> io.NodeOutput:
-        camera = camera or Camera(projection, camera_x, camera_y, rotation, zoom)
-        name, zoom = resolve(field.surface, camera.projection if projection == "auto" else projection), camera.zoom
+        camera = chosen_camera(projection, camera_x, camera_y, rotation, zoom, camera)
+        name, zoom = resolve(field.surface, camera.projection), camera.zoom
         size, cameras = (
             _size(field, name, width, height, sockets.LARGEST_SIDE),
             [camera_at(field.space, camera.x, camera.y, math.radians(camera.rotation))],

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from ..covers.cover import Cover
@@ -13,15 +14,22 @@ from ..field import WEIGHT_CELLS, Field, halvings, to_bytes
 
 THRESHOLD = 1.5
 PROBES = 20  # across a window, to find junctions
+JOIN = 0.3  # of a half-width: how far from what was kept new paint counts as a junction
 USABLE = 0.8  # of a repair window's half-width; the rest is context
 
 
 def junction_mask(field: Field, frame: Tensor, points: Tensor, extent: float, threshold: float) -> Tensor:
-    """Which of a frame's points have m_eff at or above the threshold, within the field."""
+    """Which points of a frame's square grid have m_eff at or above the threshold, or lie beside what was kept."""
     if not len(field.cover.frames):
         return torch.zeros(points.shape[1], dtype=torch.bool)
-    within = field.space.holds(frame @ points, 0.1 * extent)
-    return (field.cover.multiplicity(frame, points, extent) >= threshold) & within
+    mask = field.cover.multiplicity(frame, points, extent) >= threshold
+    if field.kept:
+        cells = math.isqrt(points.shape[1])
+        kept = field.kept.opacity(frame, points, math.sqrt(2) * extent) > 0.5
+        reach = round(JOIN * cells / 2)
+        beside = F.max_pool2d(kept.view(1, cells, cells).float(), 2 * reach + 1, 1, reach).flatten() > 0
+        mask = (mask | beside) & ~kept
+    return mask & field.space.holds(frame @ points, 0.1 * extent)
 
 
 def junction_field(field: Field, threshold: float) -> Field:

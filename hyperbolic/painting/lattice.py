@@ -48,7 +48,10 @@ def window_weight(distance: Tensor, half_width: float, sharpness: float) -> Tens
     return hann(distance.double(), half_width) ** sharpness + FLOOR
 
 
-def surface_lattice(cover: Cover, cells: int, sharpness: float, poll: Callable[[], None]) -> Lattice:
+def surface_lattice(
+    cover: Cover, cells: int, sharpness: float, poll: Callable[[], None], private: Tensor | None = None
+) -> Lattice:
+    """`private` marks (windows, cells²) cells that are to share nothing."""
     surface, half_width = cover.surface, cover.half_width
     grid = surface.grid(half_width, cells).float()
     sights, owners, owned = [], [], []
@@ -70,7 +73,7 @@ def surface_lattice(cover: Cover, cells: int, sharpness: float, poll: Callable[[
         seen = (inverses[copy] * grid.T[cell, None]).sum(2).T
         position = (torch.stack(surface.log(seen)) / half_width + 1) * (cells / 2) - 0.5
         index[window, cell] = _borrow(ids[lenders], which, position, cells)
-    private = index < 0
+    private = index < 0 if private is None else private | (index < 0)
     index[private] = int(own.sum()) + torch.arange(int(private.sum()))
     weight = window_weight(surface.away(grid), half_width, sharpness)
     return Lattice.normalised(index, weight.expand(len(index), -1), cells)

@@ -1,26 +1,18 @@
 """Stage B (Section 3.3): repaint the junctions in windows of their own, and attach those to the surface."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
-import torch.nn.functional as F
-from scipy.ndimage import distance_transform_edt
 from torch import Tensor
 
-from ...ops.canvas import Canvas
 from ...ops.noise import Noise, Purpose
-from ...ops.resample import smoothstep
 from ..covers.cover import Cover
 from ..covers.layout import SIZE_STEP
-from ..field import WEIGHT_CELLS, Field, Window, halvings, to_bytes
-from ..viewing.bands import bands
-from ..viewing.projections import View, exponential
-from ..viewing.render import draw_band
+from ..field import WEIGHT_CELLS, Field, Window, to_bytes
 from .junctions import THRESHOLD, USABLE, junction_mask, plan_repairs, square_distance
-from .lattice import flat_lattice
-from .sampling import Painter
+from .lattice import Lattice, flat_lattice
+from .repaint import Painter, Repaint, opacity, ramp
 
 RAMP = 1.0  # of a half-width: how far beyond its junctions a repair's freedom fades
 
@@ -36,11 +28,7 @@ class Repair:
     in_sequence: bool
 
     def freedom(self, window: int) -> Tensor:
-        """(WEIGHT_CELLS, WEIGHT_CELLS) the share of the repair's noise level that each place is repainted from.
-
-        A hard edge would let the model erase half a motif and leave the other half. With a ramp,
-        a motif that reaches out of the mask keeps its shape, and is only sharpened.
-        """
+        """(WEIGHT_CELLS, WEIGHT_CELLS) the share of the repair's noise level that each place is repainted from."""
         cover, frame = self.cover, self.cover.frames[window]
         grid = cover.surface.grid(cover.half_width, WEIGHT_CELLS)
         _, frames, itself = cover.around(window, 3 * cover.half_width)
@@ -49,10 +37,12 @@ class Repair:
         mine = junction_mask(self.field, frame, grid, cover.half_width, self.threshold).view_as(own) & (
             own == out.amin(0)
         )
-        if not (self.in_sequence and mine.any()):
-            return mine.float()
-        away = torch.from_numpy(distance_transform_edt(~mine)).float() * (2 / WEIGHT_CELLS)
-        return torch.minimum(1 - away / RAMP, (1 - own) / (1 - USABLE)).clamp(0, 1)
+        freedom = (
+            torch.minimum(ramp(mine, RAMP), (1 - own) / (1 - USABLE)).clamp(min=0) if self.in_sequence else mine.float()
+        )
+        if self.field.kept:
+            freedom *= 1 - self.field.kept.opacity(frame, grid, math.sqrt(2) * cover.half_width).view_as(own)
+        return freedom
 
     def waves(self) -> list[list[int]]:
         """Groups that do not touch, and so can be sampled together: the model and VAE swap once per group."""
@@ -73,7 +63,7 @@ class Repair:
             )
 
     def evaluations_per_step(self) -> int:
-        tile = self.field.window_size
+        tile = min(self.field.window_size, self.size)
         return len(self.cover.frames) * len(flat_lattice(1, self.size // 16, tile // 16).index)
 
 
@@ -84,7 +74,7 @@ def plan_repair(
         raise ValueError(
             "field is a tiling or a finished picture, which has no junctions to repair. Connect it straight to a render or viewer node."
         )
-    first = field.windows[0]
+    first = next(window for window in field.windows if not (window.is_repair or window.is_kept))
     size = round(first.size * scale / SIZE_STEP) * SIZE_STEP
     half_width = first.half_width * size / first.size
     if field.surface.curvature > 0 and half_width > math.pi / 2:
@@ -94,50 +84,33 @@ def plan_repair(
     return Repair(field, plan_repairs(field, half_width, threshold, painter.poll), size, threshold, in_sequence)
 
 
-def window_picture(
-    field: Field, frame: Tensor, half_width: float, size: int, device: torch.device, poll: Callable[[], None]
-) -> tuple[Tensor, Tensor]:
-    """The (3, size, size) picture in a window's own chart, and where the field has any."""
-    view = View(exponential(field.surface), Canvas(size, size), 1 / half_width)
-    colours, known = zip(
-        *(draw_band(field, band, frame, poll, whole=True) for band in bands(field.surface, view, device)), strict=True
+def _tiles(cover: Cover, side: int, cells: int) -> tuple[Lattice, Cover]:
+    """The model's windows within repair windows of `side` cells, and where they lie."""
+    lattice = flat_lattice(len(cover.frames), side, cells)
+    corners = lattice.index[:, 0]
+    u, v = (
+        ((start.double() + cells / 2) * 2 / side - 1) * cover.half_width
+        for start in (corners % side, corners // side % side)
     )
-    return torch.cat(colours, 1)[:3], torch.cat(known)
+    frames = cover.frames[corners // side**2] @ cover.surface.translation(cover.surface.exp(u, v))
+    return lattice, Cover(cover.group, frames, cover.half_width * cells / side)
 
 
 def repair_field(repair: Repair, painter: Painter, seed: int) -> Field:
-    field, cover = repair.field, repair.cover
+    field = repair.field
     side, cells = repair.size // painter.stride, field.window_size // painter.stride
     for wave in filter(None, repair.waves()):
-        latents, masks, opacities = [], [], []
-        for i in wave:
-            picture, known = window_picture(
-                field, cover.frames[i], cover.half_width, repair.size, painter.device, painter.poll
-            )
-            mask = repair.freedom(i)[None]
-            latents.append(painter.encode(picture[None])[0])
-            # Beyond the field there is nothing to keep, so the model may invent context there.
-            masks.append(
-                torch.maximum(F.adaptive_max_pool2d(mask, side), 1 - F.adaptive_avg_pool2d(known[None].cpu(), side))
-            )
-            # The patch fades out where it is all but unchanged, so that the fade cannot ghost.
-            opacities.append(smoothstep(mask[0] * 3 - 0.1))
-        lattice = flat_lattice(len(wave), side, cells)
-        start = torch.stack(latents)
-        noise = Noise(seed, wave).like(start, Purpose.REPAIR)
-        centres = cover.centres[:, wave].repeat_interleave(len(lattice.index) // len(wave), 1)
-        flat = (v.transpose(0, 1).flatten(1) for v in (noise, start, torch.stack(masks)))
-        repaired = painter.sample(lattice, centres, *flat).view(-1, len(wave), side, side).transpose(0, 1)
+        cover, freedom = (
+            replace(repair.cover, frames=repair.cover.frames[wave]),
+            torch.stack([repair.freedom(i) for i in wave]),
+        )
+        repaint = Repaint(
+            cover, flat_lattice(len(wave), side, side), _tiles(cover, side, min(cells, side)), field, freedom
+        )
+        noise = Noise(seed, wave).like(torch.empty(1, painter.channels, side, side), Purpose.REPAIR)
+        pictures = repaint.pictures(painter, noise.transpose(0, 1).flatten(1))
+        patches = zip(cover.frames, pictures, opacity(freedom), strict=True)
         field = field.painted(
-            [
-                Window(
-                    cover.frames[i],
-                    cover.half_width,
-                    halvings(to_bytes(painter.decode(latent[None])[0])),
-                    to_bytes(opacity),
-                    True,
-                )
-                for i, latent, opacity in zip(wave, repaired, opacities, strict=True)
-            ]
+            [Window(frame, cover.half_width, levels, to_bytes(weight), True) for frame, levels, weight in patches]
         )
     return field

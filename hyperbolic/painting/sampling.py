@@ -1,7 +1,6 @@
 """Stage A (Section 3.2): all windows denoise one field of permanent IDs."""
 
-from collections.abc import Callable, Iterable
-from typing import Protocol
+from collections.abc import Iterable
 
 import torch
 from torch import Tensor
@@ -9,29 +8,11 @@ from torch import Tensor
 from ...ops.noise import Noise, Purpose
 from ..covers.cover import Cover
 from ..covers.layout import Layout
-from ..field import WEIGHT_CELLS, Field, Window, halvings, to_bytes
-from .lattice import Lattice, surface_lattice, window_weight
+from ..field import WEIGHT_CELLS, Field, Window, to_bytes
+from .lattice import surface_lattice, window_weight
+from .repaint import Painter, Repaint
 
-
-class Painter(Protocol):
-    """A frozen model with its sampler and VAE. Latents are (B, channels, h, w), one cell per `stride` pixels."""
-
-    channels: int
-    stride: int
-    device: torch.device
-    poll: Callable[[], None]
-
-    def sample(
-        self, lattice: Lattice, centres: Tensor, noise: Tensor, start: Tensor | None = None, mask: Tensor | None = None
-    ) -> Tensor:
-        """Denoise a (C, IDs) field, from `start` where given, with a (1, IDs) mask of each cell's freedom.
-
-        The windows' (3, N) centres choose their prompts.
-        """
-
-    def decode(self, latents: Tensor) -> Tensor: ...
-
-    def encode(self, pictures: Tensor) -> Tensor: ...
+SHARPNESS = 16
 
 
 def shares(cover: Cover, window: int, sharpness: float) -> Tensor:
@@ -50,9 +31,7 @@ def sample_field(layout: Layout, painter: Painter, seed: int, sharpness: float) 
     cover = layout.cover
     lattice = surface_lattice(cover, layout.window_size // painter.stride, sharpness, painter.poll)
     noise = Noise(seed).like(torch.empty(1, painter.channels, lattice.size), Purpose.FIELD)[0]
-    latent = painter.sample(lattice, cover.centres, noise)
-    pictures = (painter.decode(lattice.gather(latent, torch.tensor([i])))[0] for i in range(layout.count))
-    return assembled(layout, (halvings(to_bytes(picture)) for picture in pictures), sharpness)
+    return assembled(layout, Repaint(cover, lattice, (lattice, cover)).pictures(painter, noise), sharpness)
 
 
 def assembled(layout: Layout, pictures: Iterable[tuple[Tensor, ...]], sharpness: float) -> Field:

@@ -17,6 +17,7 @@ from ..space.surface import FLAT, HYPERBOLIC, SPHERE, Surface
 
 Homogeneous = tuple[Tensor, Tensor, Tensor, Tensor]
 Projection = Callable[[Tensor, Tensor, Canvas], Homogeneous]
+UNSEEN = 1e4
 RIM = 1e-4  # w is kept above this, which is a distance of about 10
 
 
@@ -73,11 +74,6 @@ def flat(x: Tensor, y: Tensor, canvas: Canvas) -> Homogeneous:
     return x, y, torch.ones_like(x), torch.ones_like(x)
 
 
-def framed(rectangle: tuple[float, float]) -> Projection:
-    """The flat plane, with a rectangle of these half-sides stretched over the canvas."""
-    return lambda x, y, canvas: flat(x * rectangle[0] / canvas.bounds[2], y * rectangle[1] / canvas.bounds[3], canvas)
-
-
 def exponential(surface: Surface) -> Projection:
     """A window's own chart; a zoom of 1 / h shows the half-width h."""
 
@@ -98,6 +94,40 @@ PROJECTIONS: dict[Surface, dict[str, Projection]] = {
         "ball": ball,
     },
     FLAT: {"flat": flat},
+}
+
+
+def _from_half_plane(p: Tensor, canvas: Canvas) -> tuple[Tensor, Tensor]:
+    above = 1 / (p[2] + p[1]).clamp(min=1e-6)
+    return p[0] * above * canvas.bounds[3], (1 - above) * canvas.bounds[3]
+
+
+def _from_band(p: Tensor, canvas: Canvas) -> tuple[Tensor, Tensor]:
+    if canvas.height > canvas.width:
+        return _from_band(torch.stack([p[1], p[0]]), Canvas(canvas.width, canvas.height))[::-1]
+    return (p[0] / (1 + p[1] * p[1]).sqrt()).asinh() * (2 / math.pi), p[1].atan() * (2 / math.pi)
+
+
+def _from_equirectangular(p: Tensor, canvas: Canvas) -> tuple[Tensor, Tensor]:
+    longitude, latitude = torch.atan2(p[0], p[2]), torch.atan2(p[1], torch.hypot(p[0], p[2]))
+    return longitude * (canvas.bounds[2] / math.pi), latitude * (2 * canvas.bounds[3] / math.pi)
+
+
+def _over(x: Tensor, y: Tensor, depth: Tensor) -> tuple[Tensor, Tensor]:
+    """(x, y) / depth, and out of sight where that is not positive."""
+    return torch.where(depth > 1e-6, x / depth, UNSEEN), torch.where(depth > 1e-6, y / depth, UNSEEN)
+
+
+INVERSES: dict[Projection, Callable[[Tensor, Canvas], tuple[Tensor, Tensor]]] = {
+    poincare: lambda p, _: _over(p[0], p[1], 1 + p[2]),
+    klein: lambda p, _: _over(p[0], p[1], p[2]),
+    half_plane: _from_half_plane,
+    band: _from_band,
+    equirectangular: _from_equirectangular,
+    perspective: lambda p, _: _over(p[0], p[1], p[2]),
+    little_planet: lambda p, _: _over(p[0], -p[2], 2 + 2 * p[1]),
+    ball: lambda p, _: _over(p[0], p[1], p[2].sign()),
+    flat: lambda p, _: (p[0], p[1]),
 }
 
 
@@ -127,11 +157,17 @@ class View:
     projection: Projection
     canvas: Canvas
     zoom: float = 1.0
+    stretch: float = 1.0  # a further zoom, of heights alone
 
     def homogeneous(self, x: Tensor, y: Tensor) -> Tensor:
         """(4, ...) for positions in pixels."""
         x, y = self.canvas.to_plane(x, y)
-        return torch.stack(self.projection(x / self.zoom, y / self.zoom, self.canvas))
+        return torch.stack(self.projection(x / self.zoom, y / (self.zoom * self.stretch), self.canvas))
+
+    def locate(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        """The positions in pixels that show (3, ...) points; far outside the canvas for those out of sight."""
+        x, y = (v.clamp(-UNSEEN, UNSEEN) for v in INVERSES[self.projection](points, self.canvas))
+        return self.canvas.to_pixels(x * self.zoom, y * (self.zoom * self.stretch))
 
     def rim(self, homogeneous: Tensor) -> Tensor:
         """A smooth value that is positive where the projection shows the surface."""
@@ -139,15 +175,23 @@ class View:
         return 1 - x * x - y * y if self.projection is ball else w
 
 
-def view_of(space: Space, name: str, canvas: Canvas, zoom: float) -> View:
-    """A named projection. At a zoom of 1, a flat field's rectangle just fits the canvas."""
+def view_of(space: Space, name: str, canvas: Canvas, zoom: float, fill: bool = False) -> View:
+    """A named projection. At a zoom of 1, a flat field's rectangle just fits the canvas, or is stretched to `fill` it."""
     if not space.rectangle:
         return View(PROJECTIONS[space.surface][name], canvas, zoom)
     width, height = space.rectangle
+    across, down = canvas.bounds[2] / width, canvas.bounds[3] / height
     # A canvas that has the rectangle's shape to the nearest pixel is filled exactly, so that it tiles.
-    if abs(canvas.width * height - canvas.height * width) <= max(width, height):
-        return View(framed(space.rectangle), canvas, zoom)
-    return View(flat, canvas, zoom * min(canvas.bounds[2] / width, canvas.bounds[3] / height))
+    if fill or abs(canvas.width * height - canvas.height * width) <= max(width, height):
+        return View(flat, canvas, zoom * across, down / across)
+    return View(flat, canvas, zoom * min(across, down))
+
+
+def usual_size(space: Space, name: str, width: int) -> tuple[int, int]:
+    """The height that suits a projection, and the width."""
+    if space.rectangle:
+        return max(round(width * space.rectangle[1] / space.rectangle[0]), 1), width
+    return width // 2 if name in ("equirectangular", "band", "half_plane") else width, width
 
 
 def to_points(homogeneous: Tensor) -> Tensor:

@@ -17,6 +17,13 @@ def free_memory() -> int:
     return comfy.model_management.get_free_memory(torch.device("cpu"))
 
 
+def require_memory(needed: int, remedy: str) -> None:
+    if needed > free_memory():
+        raise ValueError(
+            f"This needs {needed / 1e9:.1f} GB of memory, and {free_memory() / 1e9:.1f} GB is free. {remedy}."
+        )
+
+
 def _roots() -> dict[str, Path]:
     return {"output": Path(folder_paths.get_output_directory()), "input": Path(folder_paths.get_input_directory())}
 

@@ -1,6 +1,9 @@
 """The artist's model, sampler and VAE as a painter of many windows that share one latent field."""
 
+import inspect
+import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import comfy.latent_formats
@@ -8,83 +11,94 @@ import comfy.model_management as management
 import comfy.samplers
 import comfy.utils
 import latent_preview
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ...hyperbolic.covers.cover import Cover
 from ...hyperbolic.painting.lattice import Lattice
-from ...ops.memory import halving
+from ...hyperbolic.painting.regions import beyond_horizon
+from ...hyperbolic.space.space import Space
+from ...hyperbolic.space.surface import SPHERE
+from ...hyperbolic.viewing.projections import resolve, usual_size
 from ...ops.noise import Noise, Purpose
+from .fusing import Fused, WindowGuider
+from .guiding import Guide, in_region, with_places_set_aside
 from .pictures import Codec, compute_device, poll
-from .sampling import levels_of, positional_conditioning, refuse_caches
+from .sampling import levels_of, refuse_caches, stock_sigmas
 
 LARGEST_BATCH = 16
-HORIZON = 0.5  # windows centred beyond this sine of latitude (30°) take the sky's or the ground's prompt
-POST_CFG = "sampler_post_cfg_function"
+BATCH_PIXELS = 1024**2  # a model is busy enough with this many, so larger batches only take memory
+HORIZON = 30.0
+FLUX_SHIFT = math.exp(1.15)
+FINE_STEPS = 1000
+VIEW_WIDTH = 2048  # of the default view of a curved field, in which areas are measured
 
 
-class _Guider(comfy.samplers.CFGGuider):
-    """CFG with a choice of positive prompt."""
+@dataclass(frozen=True)
+class Sampling:
+    """The inputs that every node which paints a field has."""
 
-    prompt = "positive"
+    model: Any
+    vae: Any
+    positive: Any
+    negative: Any
+    seed: int
+    steps: int
+    cfg: float
+    sampler_name: str
+    scheduler: str
+    sky: Any = None
+    ground: Any = None
+    horizon: float = HORIZON
+    windows_at_once: int = 0
+    sampler: Any = None
+    sigmas: Tensor | None = None
 
-    def predict_noise(self, x: Tensor, timestep: Tensor, model_options: Any = None, seed: int | None = None) -> Tensor:
-        return comfy.samplers.sampling_function(
-            self.inner_model,
-            x,
-            timestep,
-            self.conds["negative"],
-            self.conds[self.prompt],
-            self.cfg,
-            model_options,
-            seed,
-        )
+    def level_of(self, denoise: float) -> float:
+        """The noise level at which KSampler starts FLUX.1 with this denoise. Every model then starts there."""
+        share = self.steps / int(self.steps / denoise)
+        return FLUX_SHIFT * share / (1 + (FLUX_SHIFT - 1) * share)
+
+    def sigmas_from(self, level: float) -> Tensor:
+        """`steps` steps along the scheduler's own curve, from a noise level."""
+        if self.sigmas is not None:
+            if len(self.sigmas) < 2 or self.sigmas[-1] > 1e-3:
+                raise ValueError("sigmas must take at least one step, and end at 0. Connect the whole schedule.")
+            return self.sigmas
+        if level >= 1:
+            return stock_sigmas(self.model, self.sampler_name, self.scheduler, self.steps)
+        fine = stock_sigmas(self.model, self.sampler_name, self.scheduler, FINE_STEPS).cpu()
+        levels, places = np.array(levels_of(self.model.get_model_object("model_sampling"), fine)), np.arange(len(fine))
+        stops = np.linspace(np.interp(-level, -levels, places), places[-1], self.steps + 1)
+        return torch.from_numpy(np.interp(stops, places, fine.numpy())).float()
+
+    def prompts(self, space: Space, window_size: int) -> dict[str, Any]:
+        if space.surface != SPHERE and (self.sky or self.ground):
+            raise ValueError("sky and ground are for spheres; this field has neither. Disconnect them.")
+        positive = list(self.positive)
+        for side, zone in ((-1, self.sky), (1, self.ground)):
+            positive += in_region(zone or [], beyond_horizon(side, self.horizon))
+        width = round(space.rectangle[0] * window_size) if space.rectangle else VIEW_WIDTH
+        view = usual_size(space, resolve(space.surface, "auto"), width)
+        return {
+            "positive": with_places_set_aside(positive, view),
+            "negative": with_places_set_aside(self.negative, view),
+        }
+
+    def painter(self, space: Space, window_size: int, level: float = 1.0) -> "HostPainter":
+        return HostPainter(self, space, self.prompts(space, window_size), self.sigmas_from(level))
 
 
-class _Fused:
-    """Stands in for the guider: to a stock sampler, the whole field is one (1, C, IDs, 1) latent."""
-
-    def __init__(
-        self, painter: "HostPainter", lattice: Lattice, prompts: dict[str, Tensor], options: dict[str, Any], batch: int
-    ) -> None:
-        self.painter, self.lattice, self.prompts, self.batch = painter, lattice, prompts, batch
-        self.per_window = list(options.get(POST_CFG, []))
-        self.step = 0
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.painter.guider, name)
-
-    def __call__(self, x: Tensor, sigma: Tensor, model_options: dict[str, Any], seed: int | None = None) -> Tensor:
-        painter, field = self.painter, x[0, :, :, 0]
-        # CFG++ samplers append a function that wants the unconditional prediction of the whole field.
-        whole = model_options.get(POST_CFG, [])[len(self.per_window) :]
-        seen = {}
-
-        def note(arguments: dict[str, Any]) -> Tensor:
-            seen["uncond_denoised"] = arguments["uncond_denoised"]
-            return arguments["denoised"]
-
-        options = model_options | {POST_CFG: [*self.per_window, note]}
-        fused = {name: torch.zeros_like(field) for name in ("denoised", "uncond_denoised")[: 1 + bool(whole)]}
-        finished = 0
-        for painter.guider.prompt, waiting in self.prompts.items():
-            while len(waiting):
-
-                def predict(count: int, waiting: Tensor = waiting) -> Tensor:
-                    poll()
-                    latents = painter.pack(self.lattice.gather(field, waiting[:count]))
-                    return painter.guider(latents, sigma.expand(len(latents)), model_options=options, seed=seed)
-
-                seen["denoised"], self.batch = halving(predict, self.batch)
-                windows, waiting = waiting[: self.batch], waiting[self.batch :]
-                for name, total in fused.items():
-                    self.lattice.fuse_(total, windows, painter.unpack(seen[name]))
-                finished += len(windows)
-                painter.show(self.step * len(self.lattice.index) + finished)
-        arguments = {name: total[None, :, :, None] for name, total in fused.items()}
-        for function in whole:
-            arguments["denoised"] = function(arguments | {"uncond": self.conds["negative"], "input": x, "sigma": sigma})
-        return arguments["denoised"]
+def _refuse_momentum(options: dict[str, Any], cfg: float) -> None:
+    for function in options.get("sampler_pre_cfg_function", []):
+        stock = inspect.isfunction(function) and function.__qualname__.startswith("APG.")
+        if stock and cfg != 1 and inspect.getclosurevars(function).nonlocals.get("momentum"):
+            raise ValueError(
+                "model has Adaptive Projected Guidance (APG) with momentum, so one window would steer the next. "
+                "Set its momentum to 0."
+            )
 
 
 class _Run(comfy.samplers.Sampler):
@@ -99,17 +113,16 @@ class _Run(comfy.samplers.Sampler):
 
 
 class HostPainter:
-    """`prompts` holds positive, negative and optionally sky and ground conditioning."""
-
-    def __init__(
-        self, model: Any, vae: Any, prompts: dict[str, Any], cfg: float, sampler_name: str, sigmas: Tensor, seed: int
-    ) -> None:
+    def __init__(self, sampling: Sampling, space: Space, prompts: dict[str, Any], sigmas: Tensor) -> None:
+        model = sampling.model
         refuse_caches(model.model_options, "would reuse one window's prediction for another")
-        self.model, self.codec, self.sigmas, self.seed = model, Codec(vae, model.model), sigmas, seed
-        self.sampler = comfy.samplers.sampler_object(sampler_name)
-        self.guider = _Guider(model)
-        self.guider.inner_set_conds({name: prompt for name, prompt in prompts.items() if prompt is not None})
-        self.guider.set_cfg(cfg)
+        _refuse_momentum(model.model_options, sampling.cfg)
+        self.model, self.codec, self.sigmas, self.seed = model, Codec(sampling.vae, model.model), sigmas, sampling.seed
+        self.space, self.windows_at_once = space, sampling.windows_at_once
+        self.sampler = sampling.sampler or comfy.samplers.sampler_object(sampling.sampler_name)
+        self.guider = WindowGuider(model)
+        self.guider.inner_set_conds(prompts)
+        self.guider.set_cfg(sampling.cfg)
         self.device, self.poll = compute_device(), poll
         self.format = model.get_model_object("latent_format")
         # FLUX.2 packs 2 x 2 cells into a token. Sharing single cells between windows is sharper.
@@ -120,9 +133,9 @@ class HostPainter:
         self.previewer = latent_preview.get_previewer(model.load_device, self.format)
         self.progress, self.done = comfy.utils.ProgressBar(1), 0
 
-    def expect(self, windows: int) -> None:
+    def expect(self, windows: int, later_steps: int = 0) -> None:
         """Size the one progress bar for all the windows to come."""
-        self.progress.total = windows * (len(self.sigmas) - 1)
+        self.progress.total = windows * (len(self.sigmas) - 1 + later_steps)
 
     def show(self, evaluations: int, preview: Any = None) -> None:
         self.progress.update_absolute(max(self.progress.current, self.done + evaluations), preview=preview)
@@ -140,18 +153,22 @@ class HostPainter:
     def encode(self, pictures: Tensor) -> Tensor:
         return self.unpack(self.codec.encode(pictures)).cpu()
 
-    def _prompts(self, centres: Tensor) -> dict[str, Tensor]:
-        zones = {"sky": centres[1] < -HORIZON, "ground": centres[1] > HORIZON}
-        zones = {name: zone for name, zone in zones.items() if name in self.guider.original_conds}
-        zones["positive"] = sum(zones.values(), torch.zeros(centres.shape[1])) == 0
-        return {name: zone.nonzero().flatten().to(self.model.load_device) for name, zone in zones.items()}
+    @property
+    def first_level(self) -> float:
+        return levels_of(self.model.get_model_object("model_sampling"), self.sigmas[:1])[0]
 
-    def _batch(self, shape: tuple[int, ...]) -> int:
-        each = 1.5 * self.model.model.memory_required(shape)
-        return max(1, min(int(management.get_free_memory(self.model.load_device) / each), LARGEST_BATCH))
+    def _batch(self, shape: tuple[int, ...], pixels: int) -> int:
+        if self.windows_at_once:
+            return self.windows_at_once
+        # Apple's GPU shares the machine's memory, and Nunchaku takes one latent at a time.
+        network = self.model.model.diffusion_model
+        if self.model.load_device.type == "mps" or "nunchaku" in repr(type(getattr(network, "model", network))).lower():
+            return 1
+        fitting = management.get_free_memory(self.model.load_device) / (1.5 * self.model.model.memory_required(shape))
+        return max(1, min(int(fitting), BATCH_PIXELS // pixels**2, LARGEST_BATCH))
 
     def sample(
-        self, lattice: Lattice, centres: Tensor, noise: Tensor, start: Tensor | None = None, mask: Tensor | None = None
+        self, lattice: Lattice, cover: Cover, noise: Tensor, start: Tensor | None = None, mask: Tensor | None = None
     ) -> Tensor:
         device, steps, windows = self.model.load_device, len(self.sigmas) - 1, len(lattice.index)
         window = self.pack(torch.zeros(1, self.channels, lattice.cells, lattice.cells))
@@ -159,12 +176,10 @@ class HostPainter:
         result = []
 
         def run(sigmas: Tensor, extra_args: dict[str, Any]) -> None:
-            if found := positional_conditioning(self.guider):
-                raise ValueError(
-                    f"The conditioning includes {found}, which would repeat in every window of the field. Remove it."
-                )
-            fused = _Fused(
-                self, lattice.to(device), self._prompts(centres), extra_args["model_options"], self._batch(window.shape)
+            pixels = lattice.cells * self.stride
+            guide = Guide(self.guider, self.space, cover, window.shape[2:], pixels)
+            fused = Fused(
+                self, lattice.to(device), guide, extra_args["model_options"], self._batch(window.shape, pixels)
             )
 
             def callback(step: int, clean: Tensor, x: Tensor, total: int) -> None:

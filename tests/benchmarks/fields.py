@@ -106,6 +106,28 @@ def repeating_view(side):
     }
 
 
+@benchmark(256, 1024)
+def editing(size):
+    """everything but the model's own work, on a default sphere with windows of this size"""
+
+    def variant(job):
+        inputs, layout = toy_inputs() | {"steps": 2}, run("EscherSphereLayout", window_size=size)[0]
+        inputs["model"].set_model_unet_function_wrapper(lambda _, arguments: arguments["input"] * 0.5)
+        inputs["vae"].decode = lambda latent: torch.zeros(1, latent.shape[2] * 8, latent.shape[3] * 8, 3)
+        inputs["vae"].encode = lambda image: torch.zeros(1, 16, image.shape[1] // 8, image.shape[2] // 8)
+        image, mask = photo(size=(3 * size, 4 * size)), torch.zeros(1, size, 2 * size)
+        mask[:, : size // 20, : size // 20] = 1
+        field = run("EscherImageToField", image=image, layout=layout)
+        jobs = {
+            "import a photo": partial(run, "EscherImageToField", image=image, layout=layout),
+            "paint the rest": partial(run, "EscherFieldSampler", **inputs, layout=layout, field=field),
+            "repaint a spot": partial(run, "EscherFieldRepaint", **inputs, field=field, mask=mask),
+        }
+        return (jobs[job],)
+
+    return {job: partial(variant, job) for job in ("import a photo", "paint the rest", "repaint a spot")}
+
+
 @benchmark(294)
 def planning(count):
     """ring covers for R from 2 to 12 and r_t from 0.15 to 2"""

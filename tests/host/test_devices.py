@@ -68,6 +68,18 @@ def test_braids(gpu, node, sampler, tmp_path):
     assert arrived(latent["samples"], stages)
 
 
+def test_editing(gpu, tmp_path):
+    inputs, (image, mask) = toy_inputs() | {"steps": 2}, cut_out()
+    layout = run("EscherFlatLayout", width=96, height=64, window_size=64)[0]
+    masked = [[text, extra | {"mask": mask}] for text, extra in inputs["negative"]]
+    inputs["positive"] = run("EscherFieldRegion", conditioning=masked, others=inputs["positive"])
+    field = run("EscherImageToField", image=image, mask=mask, layout=layout)
+    field = run("EscherFieldRepair", **inputs, field=run("EscherFieldSampler", **inputs, layout=layout, field=field))
+    field = run("EscherFieldRepaint", **inputs, field=field, mask=1 - mask)
+    field = run("EscherFieldUpscale", field=field, upscale_model=tiny_upscaler(tmp_path))
+    assert arrived(*run("EscherFieldRender", field=field, width=48))
+
+
 @pytest.mark.parametrize(
     "node", ["EscherDiscLayout", "EscherSphereLayout", "EscherEndlessLayout", "EscherFlatLayout", "EscherTiling"]
 )

@@ -1,5 +1,8 @@
 """Every number at its ends, and memory that stays bounded."""
 
+import tempfile
+from pathlib import Path
+
 import psutil
 import pytest
 import torch
@@ -8,8 +11,8 @@ from comfy_server import install, node, serve
 from escher.nodes import NODES
 from support.hosting import HOST, defaults, run
 from support.memory import memory_cap, peak_of
-from support.models import empty, toy_inputs
-from support.pictures import FAMILIES, photo
+from support.models import empty, tiny_upscaler, toy_inputs
+from support.pictures import FAMILIES, painted_field, photo
 
 ENDS = [
     (cls.__name__, name, spec[1][end])
@@ -66,6 +69,18 @@ def results(node_id, setting):
             yield shown(small("EscherFieldSampler", **TOY, layout=layout, steps=1))
     elif node_id == "EscherFieldSampler":
         yield shown(small(node_id, **TOY, layout=layout, **setting))
+    elif node_id == "EscherImageToField":
+        for each in (layout, small("EscherSphereLayout")[0], small("EscherFlatLayout", width=64, height=64)[0]):
+            yield shown(run(node_id, image=IMAGE, layout=each, **setting))
+    elif node_id == "EscherFieldRegion":
+        inputs = TOY | {"positive": run(node_id, conditioning=TOY["negative"], others=TOY["positive"], **setting)}
+        yield shown(small("EscherFieldSampler", **inputs, layout=small("EscherEndlessLayout")[0], steps=1))
+    elif node_id == "EscherFieldUpscale":
+        with tempfile.TemporaryDirectory() as folder:
+            yield shown(run(node_id, field=painted_field(layout), upscale_model=tiny_upscaler(Path(folder)), **setting))
+    elif node_id == "EscherFieldRepaint":
+        field = painted_field(small("EscherEndlessLayout")[0])
+        yield shown(small(node_id, **TOY, field=field, mask=torch.eye(32)[None], **setting))
     elif node_id == "EscherTilingMotif":
         yield from run(node_id, image=IMAGE, geometry=run("EscherTiling"), **setting)
     elif node_id == "EscherTilingField":

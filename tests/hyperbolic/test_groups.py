@@ -1,14 +1,15 @@
 """One set of laws, for all three surfaces and every kind of group."""
 
 import math
-from contextlib import suppress
 
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from escher.hyperbolic.space.colours import colouring
 from escher.hyperbolic.space.group import Group, traces
+from escher.hyperbolic.space.polygons import Polygon
 from escher.hyperbolic.space.space import Space
 from escher.hyperbolic.space.surface import FLAT, HYPERBOLIC, SPHERE, turn
 from escher.hyperbolic.tiling import SYMMETRIES, Tiling
@@ -25,10 +26,8 @@ steps = st.floats(-1.4, 1.4)
 
 def colourful(p, q, symmetry):
     """The tiling with as many colours as it allows, if there is one."""
-    for colours in range(12, 0, -1):
-        with suppress(ValueError):
-            return [Tiling(p, q, symmetry, colours=colours)]
-    return []
+    found = SYMMETRIES[symmetry](Polygon(p, q))
+    return [Tiling(p, q, symmetry, colours=n) for n in range(1, 13) if found and colouring(found[1], n)][-1:]
 
 
 TILINGS = {

@@ -5,7 +5,7 @@ import torch
 from scipy import ndimage
 from skimage.measure import regionprops
 
-from escher.hyperbolic.painting.repair import window_picture
+from escher.hyperbolic.painting.repaint import window_picture
 from support.measures import decoded, plain
 from support.models import empty
 
@@ -46,14 +46,19 @@ def plain_counts(inputs, seeds=8, side=384, border=40):
     return np.array([found.count(False), len(found)])
 
 
-def field_counts(field):
-    """Likewise in a field. Each motif is counted once, in a chart at the scale of its nearest window."""
-    cover, found = field.cover, []
+def field_counts(field, cover=None, where=None):
+    """Likewise in a field. Each motif is counted once, in a chart at the scale of its nearest window.
+
+    `where` chooses among (3, N) points of the field.
+    """
+    cover, found = cover or field.cover, []
     size, half_width = field.window_size * 3 // 2, cover.half_width * 3 / 2
     for i, frame in enumerate(cover.frames):
         picture = window_picture(field, frame, half_width, size, torch.device("cpu"), lambda: None)[0]
-        row, column, whole = torch.tensor(list(motifs(picture.movedim(0, -1)))).double().T
+        row, column, whole = torch.tensor(list(motifs(picture.movedim(0, -1)))).double().view(-1, 3).T
         points = field.surface.exp(*(((v + 0.5) * 2 / size - 1) * half_width for v in (column, row)))
         mine = cover.territory(i, points) & field.space.holds(frame @ points, -0.3 * cover.half_width)
+        if where:
+            mine &= where(cover.group.fold(frame @ points)[0])
         found += whole[mine].tolist()
     return np.array([found.count(0), len(found)])
