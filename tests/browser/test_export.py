@@ -52,6 +52,12 @@ def cut_out_tiling():
     )
 
 
+def edited(toy):
+    """Transparent and opaque windows together."""
+    field = run("EscherImageToField", image=photo(), layout=run("EscherSphereLayout", window_size=256)[0])
+    return run("EscherFieldRepaint", **toy, field=field, mask=cut_out()[1].neg().add(1), steps=4)
+
+
 CASES = {
     "disc": (lambda toy: sampled(toy, "EscherDiscLayout"), HYPERBOLIC),
     "tiling": (lambda toy: photo_tiling(), HYPERBOLIC + FAR[1:2]),
@@ -65,6 +71,7 @@ CASES = {
         lambda toy: sampled(toy, "EscherFlatLayout", width=500, height=300, wrap="none"),
         [Camera("flat", 0.5, 0.2, 20)],
     ),
+    "edited": (edited, SPHERICAL[:1]),
     "cut-out": (lambda toy: cut_out_tiling(), FLAT),
 }
 

@@ -15,7 +15,7 @@ from escher_toy.loading import load_model, prompt
 from support.hosting import run
 from support.measures import both_stages, counting
 from support.models import tiny_inputs
-from support.pictures import centres, painted_field
+from support.pictures import centres, error, painted_field
 
 LAYOUTS = {
     "disc": run("EscherDiscLayout", window_size=256)[0],
@@ -106,6 +106,34 @@ def test_a_mark_in_the_default_view_lands_in_that_one_place(toy, layout, kind):
     near = torch.hypot(x - 0.5, y - 0.5)[None] < (0.33 if layout is LAYOUTS["endless"] else 1)
     assert seen[F.avg_pool2d(mark, 15, 1, 7) > 0.99].min() > 0.75
     assert seen[near & (F.max_pool2d(mark, 21, 1, 10) == 0)].max() < 0.05
+
+
+def test_the_hosts_controlnet_steers_flux_and_encodes_each_hint_once(monkeypatch):
+    class Network(torch.nn.Module):
+        dtype = torch.float32
+
+        def __init__(self):
+            super().__init__()
+            self.gain = torch.nn.Parameter(torch.ones(1))
+
+        def forward(self, hint, **_):
+            return {"input": [F.pixel_unshuffle(hint, 2).flatten(2).mT * self.gain]}
+
+    inputs, encoded = tiny_inputs("Flux"), []
+    model, vae, encode = inputs["model"], inputs["vae"], inputs["vae"].encode
+    monkeypatch.setattr(vae, "encode", lambda pixels: encoded.append(len(pixels)) or encode(pixels))
+    control = comfy.controlnet.ControlNet(Network(), False, 1, model.model.latent_format, model.load_device)
+    hint = torch.rand(1, 131, 203, 3, generator=torch.Generator().manual_seed(0))
+    positive, negative = nodes.ControlNetApplyAdvanced().apply_controlnet(
+        inputs["positive"], inputs["negative"], control, hint, 1, 0, 1, vae
+    )
+    steered, free = (
+        view(run("EscherFieldSampler", **inputs | prompts, layout=SMALL, steps=3, cfg=2, windows_at_once=4), zoom=2)
+        for prompts in ({"positive": positive, "negative": negative}, {})
+    )
+    assert error(steered, free) > 0.005
+    assert sum(encoded) == SMALL.count
+    assert positive[0][1]["control"].cond_hint_original.shape == (1, 3, 131, 203)
 
 
 def test_an_area_in_pixels_is_measured_in_a_flat_fields_own(toy):
