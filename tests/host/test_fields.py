@@ -3,49 +3,16 @@
 import pytest
 import torch
 
-from escher.hyperbolic.surface import PLANE
+from escher.hyperbolic.space.surface import HYPERBOLIC
 from escher.nodes.host import painting
 from escher_toy.loading import prompt
 from support.hosting import run
-from support.measures import flat_sharpness, junction_sharpness
+from support.measures import both_stages, counting
 from support.pictures import error
-
-
-def both_stages(inputs, layout, **settings):
-    field = run("EscherFieldSampler", **inputs, layout=layout, **settings)
-    return field, run("EscherFieldRepair", **inputs, field=field, **settings)
 
 
 def view(field, **settings):
     return run("EscherFieldRender", field=field, **{"width": 256} | settings)[0]
-
-
-@pytest.fixture(scope="module")
-def flat(toy):
-    return flat_sharpness(toy)
-
-
-@pytest.mark.parametrize(
-    ("node", "settings", "seeds"),
-    [("EscherDiscLayout", {"radius": 1.1}, 8), ("EscherDiscLayout", {"radius": 3.2}, 1), ("EscherSphereLayout", {}, 4)],
-    ids=["R = 1.1", "R = 3.2", "sphere"],
-)
-def test_repaired_junctions_are_as_sharp_as_a_flat_sample(toy, flat, node, settings, seeds, figure):
-    layout = run(node, window_size=256, **settings)[0]
-    scores = torch.tensor(
-        [[junction_sharpness(f) for f in both_stages(toy, layout, seed=seed)] for seed in range(seeds)]
-    )
-    before, after = scores.mean(0) / flat
-    figure(f"{layout.count} windows, {seeds} seeds: {before:.2f} before repair, {after:.2f} after")
-    assert 0.95 <= after <= 1.1
-
-
-def counting(inputs):
-    sizes, model = [], inputs["model"].clone()
-    model.set_model_unet_function_wrapper(
-        lambda apply, a: sizes.append(a["input"].shape) or apply(a["input"], a["timestep"], **a["c"])
-    )
-    return inputs | {"model": model}, sizes
 
 
 def test_a_repaired_sphere_takes_at_most_830_evaluations(toy, figure):
@@ -75,7 +42,7 @@ def test_a_repaired_spot_stays_put_when_the_camera_moves(disc, figure):
         return (view(disc[1], width=1024, **camera) - view(disc[0], width=1024, **camera)).abs().mean(-1)[None]
 
     home, moved = change(), change(camera_x=0.6, camera_y=-0.3)
-    points = PLANE.grid(0.9, 200)
+    points = HYPERBOLIC.grid(0.9, 200)
 
     def at(picture, points):
         grid = (points[:2] / (1 + points[2])).T[None, None].float()
@@ -83,7 +50,7 @@ def test_a_repaired_spot_stays_put_when_the_camera_moves(disc, figure):
 
     same_place, same_pixel = (
         float(torch.stack([at(home, points), at(moved, seen)]).corrcoef()[0, 1])
-        for seen in (PLANE.step(-0.6, 0.3) @ points, points)
+        for seen in (HYPERBOLIC.step(-0.6, 0.3) @ points, points)
     )
     figure(f"what the repair changed correlates {same_place:.3f} at the same place, {same_pixel:.3f} at the same pixel")
     assert same_place > 0.97

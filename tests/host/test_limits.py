@@ -1,5 +1,8 @@
 """Every number at its ends, and memory that stays bounded."""
 
+import tempfile
+from pathlib import Path
+
 import psutil
 import pytest
 import torch
@@ -8,8 +11,8 @@ from comfy_server import install, node, serve
 from escher.nodes import NODES
 from support.hosting import HOST, defaults, run
 from support.memory import memory_cap, peak_of
-from support.models import empty, toy_inputs
-from support.pictures import FAMILIES, photo
+from support.models import empty, tiny_upscaler, toy_inputs
+from support.pictures import FAMILIES, painted_field, photo
 
 ENDS = [
     (cls.__name__, name, spec[1][end])
@@ -44,6 +47,7 @@ def results(node_id, setting):
             for op in ("twist", "untwist")
         )
         if node_id == "EscherTiling":
+            yield run("EscherTilingMotif", image=IMAGE, geometry=geometry)[0]
             yield shown(run("EscherTilingField", image=IMAGE, geometry=geometry))
     elif node_id == "EscherWarp":
         yield from (
@@ -57,13 +61,28 @@ def results(node_id, setting):
         yield braid(**setting)
     elif node_id == "EscherSigmas":
         yield run(node_id, model=TOY["model"], **setting)
-    elif node_id in ("EscherDiscLayout", "EscherSphereLayout"):
-        layout, preview = small(node_id, **setting)[:2]
+    elif node_id in ("EscherDiscLayout", "EscherSphereLayout", "EscherEndlessLayout", "EscherFlatLayout"):
+        sides = {"width": 64, "height": 64} if node_id == "EscherFlatLayout" else {}
+        layout, preview = small(node_id, **sides | setting)[:2]
         yield preview
         if layout.window_size == 64:  # at 4096 the toy alone would take minutes
             yield shown(small("EscherFieldSampler", **TOY, layout=layout, steps=1))
     elif node_id == "EscherFieldSampler":
         yield shown(small(node_id, **TOY, layout=layout, **setting))
+    elif node_id == "EscherImageToField":
+        for each in (layout, small("EscherSphereLayout")[0], small("EscherFlatLayout", width=64, height=64)[0]):
+            yield shown(run(node_id, image=IMAGE, layout=each, **setting))
+    elif node_id == "EscherFieldRegion":
+        inputs = TOY | {"positive": run(node_id, conditioning=TOY["negative"], others=TOY["positive"], **setting)}
+        yield shown(small("EscherFieldSampler", **inputs, layout=small("EscherEndlessLayout")[0], steps=1))
+    elif node_id == "EscherFieldUpscale":
+        with tempfile.TemporaryDirectory() as folder:
+            yield shown(run(node_id, field=painted_field(layout), upscale_model=tiny_upscaler(Path(folder)), **setting))
+    elif node_id == "EscherFieldRepaint":
+        field = painted_field(small("EscherEndlessLayout")[0])
+        yield shown(small(node_id, **TOY, field=field, mask=torch.eye(32)[None], **setting))
+    elif node_id == "EscherTilingMotif":
+        yield from run(node_id, image=IMAGE, geometry=run("EscherTiling"), **setting)
     elif node_id == "EscherTilingField":
         yield shown(run(node_id, image=IMAGE, geometry=run("EscherTiling"), **setting))
     else:
@@ -71,7 +90,10 @@ def results(node_id, setting):
         if node_id == "EscherFieldRepair":
             yield shown(small(node_id, **TOY, field=field, **setting))
             return
-        for each in (run("EscherTilingField", image=IMAGE, geometry=run("EscherTiling")), field):
+        for each in (
+            *(run("EscherTilingField", image=IMAGE, geometry=run("EscherTiling", q=q)) for q in (4, 5)),
+            field,
+        ):
             if node_id == "EscherFieldFlight":
                 yield small(node_id, field=each, **setting).get_components().images
             elif node_id == "EscherFieldViewer":
