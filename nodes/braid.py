@@ -174,7 +174,13 @@ class EscherKSampler(io.ComfyNode):
         latent = comfy.sample.fix_empty_latent_channels(model, out["samples"], **ratios)
         items, done = out.get("batch_index"), list[Operators]()
         sampler = BraidSampler(
-            comfy.samplers.sampler_object(sampler_name), vae, geometry, schedule, upscale_model, items, done.append
+            comfy.samplers.sampler_object(sampler_name),
+            vae,
+            geometry,
+            schedule,
+            upscale_model,
+            items or range(len(latent)),
+            done.append,
         )
         sigmas = braid_sigmas(model, schedule, sampler_name, scheduler, steps, denoise)
         out["samples"] = comfy.sample.sample_custom(

@@ -1,7 +1,7 @@
 """Pictures through a geometry's operators."""
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
+from functools import partial
 
 import torch
 import torch.nn.functional as F
@@ -59,7 +59,16 @@ class Warp:
     ) -> None:
         """`source` is the pictures' size, or any other of their shape."""
         self.geometry, self.operator, self.feather, self.poll = geometry, operator, feather, poll
-        self.copies: Callable[[Geometry], Copies | None] = lru_cache(1)(partial(_copies, operator, source, feather))
+        self.source = source
+        self.last: tuple[Spiral, Copies] | None = None
+
+    def copies(self, geometry: Geometry) -> Copies | None:
+        """What reads a spiral along its seams, if this operator does. The latest is kept for the next picture."""
+        if not (isinstance(geometry, Spiral) and geometry.follows_seam(self.operator)):
+            return None
+        if self.last is None or self.last[0] is not geometry:
+            self.last = geometry, geometry.copies(self.source, self.feather, seamed=True)
+        return self.last[1]
 
     def __call__(
         self, pictures: Tensor, size: Size, guides: Tensor | None = None, enlarge: Edit = lambda pictures: pictures
@@ -82,11 +91,6 @@ class Warp:
         else:
             mapping = own.mapping(self.operator, source, size, self.feather)
         return resample(pictures, watched(plan(mapping, source, size, pictures.device), self.poll), size)
-
-
-def _copies(operator: str, source: Size, feather: float, geometry: Geometry) -> Copies | None:
-    seamed = isinstance(geometry, Spiral) and geometry.follows_seam(operator)
-    return geometry.copies(source, feather, seamed=True) if isinstance(geometry, Spiral) and seamed else None
 
 
 class Warps:

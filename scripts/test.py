@@ -1,5 +1,6 @@
 """Set up and run the tests. Other arguments go to pytest; --lint runs ruff and mypy instead."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -8,7 +9,7 @@ from pathlib import Path
 
 from environment import ROOT, enter
 
-TOOLS = ("pytest", "hypothesis", "py360convert", "playwright", "ruff", "mypy")
+TOOLS = ("pytest", "pytest-xdist", "hypothesis", "py360convert", "playwright", "ruff", "mypy")
 
 
 def module(*arguments: str, folder: Path = ROOT) -> int:
@@ -27,6 +28,12 @@ def lint() -> int:
     return module("ruff", "check", ".") | module("ruff", "format", "--check", ".") | typed
 
 
+def test(arguments: list[str]) -> int:
+    # Most tests are too small to share among threads, so two files run side by side.
+    os.environ.setdefault("OMP_NUM_THREADS", str(max(1, (os.cpu_count() or 2) // 2)))
+    return module("pytest", "--numprocesses=2", "--dist=loadfile", *arguments)
+
+
 if __name__ == "__main__":
     enter(*TOOLS)
-    sys.exit(lint() if sys.argv[1:] == ["--lint"] else module("pytest", *sys.argv[1:]))
+    sys.exit(lint() if sys.argv[1:] == ["--lint"] else test(sys.argv[1:]))

@@ -13,19 +13,20 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=25, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
-FIGURES = []
 
 
 @pytest.fixture
-def figure(request):
+def figure(request, record_property):
     """Lists a measured figure at the end of the run."""
-    return lambda text: FIGURES.append(f"{request.node.name}: {text}")
+    return lambda text: record_property("figure", f"{request.node.name}: {text}")
 
 
 def pytest_terminal_summary(terminalreporter):
-    if FIGURES:
+    reports = [report for outcome in ("passed", "failed") for report in terminalreporter.getreports(outcome)]
+    reports.sort(key=lambda report: report.location[:2])
+    if figures := [text for report in reports for _, text in report.user_properties]:
         terminalreporter.section("measured figures")
-        terminalreporter.line("\n".join(FIGURES))
+        terminalreporter.line("\n".join(figures))
 
 
 @pytest.fixture

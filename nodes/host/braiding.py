@@ -7,6 +7,7 @@ import comfy.model_patcher
 import comfy.sampler_helpers
 import comfy.samplers
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from ...ops.braid import braid, changed_cells, travel_sigmas
@@ -49,14 +50,15 @@ def braid_sigmas(
 def _batch_indices(x: Tensor, seed: int) -> list[int]:
     """Samplers are not told a latent's batch_index, but can tell which of the seed's noises each item began with."""
     generator, items = torch.Generator().manual_seed(seed), x.flatten(1).float().cpu()
-    items = items - items.mean(1, keepdim=True)
-    found: dict[int, int] = {}
+    items = F.normalize(items - items.mean(1, keepdim=True))
+    # In standard deviations of what an unrelated noise would give.
+    likeness, found = torch.full((len(x),), 6.0), torch.arange(len(x))
     for index in range(max(len(x), LAST_BATCH_INDEX + 1)):
-        deviations = items @ torch.randn(items.shape[1], generator=generator) / items.norm(dim=1)
-        found |= dict.fromkeys((deviations > 6).nonzero().flatten().tolist(), index)
-        if len(found) == len(x):
+        deviations = items @ torch.randn(items.shape[1], generator=generator)
+        found[deviations > likeness], likeness = index, torch.maximum(likeness, deviations)
+        if index + 1 >= len(x) and likeness.min() > 6:
             break
-    return [found.get(item, item) for item in range(len(x))]
+    return found.tolist()
 
 
 class Operators:

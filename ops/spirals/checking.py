@@ -29,7 +29,8 @@ def _agreement(picture: Tensor, spiral: Spiral) -> float:
     x, y = torch.meshgrid(*(torch.arange(n, device=small.device) + 0.5 for n in size[::-1]), indexing="xy")
     read = mapping(x, y)[0]
     moved = torch.hypot(read.x - x, read.y - y) > 1
-    return float(F.cosine_similarity(*((_detail(v) * moved).flatten() for v in (small, projected)), 0))
+    a, b = ((_detail(v) * moved).flatten() for v in (small, projected))
+    return float(F.cosine_similarity(a, b, 0))
 
 
 def better_geometry(picture: Tensor, spiral: Spiral) -> Found | None:

@@ -110,7 +110,7 @@ def _votes(blurs: Blurs) -> list[tuple[complex, complex]]:
     alike = np.abs(np.log(factors[:, None] / factors)) < 0.4
     misses = np.abs(b - b[:, None] - factors[:, None] * (a - a[:, None]))
     agreeing = alike & (misses < 2 * sizes[inner] + 0.25 * np.abs(b - b[:, None]))
-    votes, unused = [], np.ones(len(a), bool)
+    votes, unused = list[tuple[complex, complex]](), np.ones(len(a), bool)
     while len(votes) < 6 and unused.any() and (counts := (agreeing & unused).sum(1) * unused).max() >= 4:
         members = agreeing[counts.argmax()] & unused
         unused &= ~members

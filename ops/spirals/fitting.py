@@ -13,7 +13,7 @@ from scipy import ndimage, signal
 from torch import Tensor
 
 from .corners import quadrilateral, rectangle, upright
-from .outlines import CutOut, Hole, inside_distance, is_cut_out, pixel_centres
+from .outlines import CutOut, Hole, edge_of, inside_distance, is_cut_out, pixel_centres
 from .painted import FAINTEST, area_of, contour_of, hull_of, read_frame
 from .recursion import LARGEST_INSET, NoRecursion, Recursion, box, homography, transform
 from .sharpest import MORE_VIEWS, SMEARED, VIEWS, View, sharpest_view
@@ -178,7 +178,9 @@ def fit_frames(
         if mask.max() >= FAINTEST and is_cut_out(1 - mask):
             if isinstance(spiral.outline, Hole):
                 raise ValueError("mask is a cut-out, and geometry has a frame already. Connect the spiral itself.")
-            fits[index] = Fit(replace(spiral, outline=CutOut(1 - mask)))
+            # A background that was painted out by hand is clear, whatever the brush's opacity.
+            alpha = (1 - mask / edge_of(mask).quantile(0.6)).clamp_(0, 1)
+            fits[index] = Fit(replace(spiral, outline=CutOut(alpha)))
         elif mask.max() >= FAINTEST:
             try:
                 frames[index] = _frame(mask.numpy(), follow_tilt, perspective)

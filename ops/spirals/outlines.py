@@ -76,10 +76,13 @@ class Hole:
         return cleared
 
 
+def edge_of(table: Tensor) -> Tensor:
+    return torch.cat([table[0], table[-1], table[:, 0], table[:, -1]])
+
+
 def is_cut_out(alpha: Tensor) -> bool:
-    """Whether an (H, W) alpha is mostly clear along the picture's edge, and not everywhere."""
-    edge = torch.cat([alpha[0], alpha[-1], alpha[:, 0], alpha[:, -1]])
-    return bool((edge < 0.5).float().mean() > 0.6 and alpha.max() > 0.5)
+    """Whether an (H, W) alpha is clear along more of the picture's edge than a frame in a corner is, and not everywhere."""
+    return bool((edge_of(alpha) < 0.5).float().mean() > 0.45 and alpha.max() > 0.5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,9 +94,11 @@ class CutOut:
     def prepared(self, pictures: Tensor, chart: Chart, canvas: Canvas, out: Canvas | None) -> Tensor:
         """Pictures with all their larger copies behind them; or, for an `out` canvas, with the smaller ones in front."""
         if out and out.unit > canvas.unit:
-            size = [round(side * out.unit / canvas.unit) for side in pictures.shape[2:]]
-            pictures = unpremultiply_(F.interpolate(premultiply(pictures), size, mode="bicubic")).clamp_(0, 1)
-            canvas = Canvas(size[0], size[1], canvas.center)
+            height, width = (round(side * out.unit / canvas.unit) for side in pictures.shape[2:])
+            pictures = unpremultiply_(F.interpolate(premultiply(pictures), (height, width), mode="bicubic")).clamp_(
+                0, 1
+            )
+            canvas = Canvas(height, width, canvas.center)
         step = np.linalg.inv(chart.inward) if out else chart.inward
         rgba = pictures.shape[1] == 4
         alpha = pictures[:, 3:] if rgba else resized(self.alpha, pictures).expand(len(pictures), -1, -1, -1)

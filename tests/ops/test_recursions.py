@@ -136,12 +136,12 @@ def flower():
     return torch.stack([radius / 200, 1 - alpha[0, ..., 0], alpha[0, ..., 0]], -1)[None].clamp(0, 1), 1 - alpha[..., 0]
 
 
-@pytest.mark.parametrize("way", ["mask", "alpha"])
+@pytest.mark.parametrize("way", ["mask", "default brush", "alpha"])
 def test_a_cut_outs_copies_stack_behind_one_another(way):
     image, mask = flower()
     geometry = run("EscherConformal", inset_scale=0.5)
-    if way == "mask":
-        geometry = run("EscherFrameFromMask", geometry=geometry, mask=mask)[0]
+    if way != "alpha":
+        geometry = run("EscherFrameFromMask", geometry=geometry, mask=mask * (1 if way == "mask" else 0.7))[0]
     else:
         image = torch.cat([image, 1 - mask[..., None]], -1)
     stack, stack_mask = run("EscherWarp", image=image, geometry=geometry, operator="droste", mask=mask)
