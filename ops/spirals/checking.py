@@ -38,7 +38,7 @@ def better_geometry(picture: Tensor, spiral: Spiral) -> Found | None:
     if not spiral.for_picture(picture).follows_seam("project") or (own := _agreement(picture, spiral)) > REPEATING:
         return None
     found = find_spiral(picture)
-    if not found or found.agreement < max(CLEARLY, own + BETTER):
+    if not (found and found.confirmed) or found.agreement < max(CLEARLY, own + BETTER):
         return None
     # Fine copies can agree at full size where they do not in a small picture, so the two are compared alike.
     return found if _agreement(picture, Spiral(found.family, found.recursion)) > max(REPEATING, own + BETTER) else None

@@ -22,6 +22,7 @@ SIDE = 1024  # larger pictures are reduced to this
 PER_OCTAVE, FINEST = 3, 1.2  # levels of blur, and the first one's in pixels
 BLOBS = 70  # the strongest of each level
 RINGS, SPOKES = (1.0, 2.0, 3.2, 4.6), 24  # of a blob's description, in units of its size
+SMALLEST_COPY = 16  # pixels
 MOST_STRANDS = 12
 CLEAR = 0.5  # the agreement from which a picture repeats
 
@@ -31,6 +32,7 @@ class Found:
     family: Conformal
     recursion: Recursion
     agreement: float  # the correlation between the fine detail of one copy and of the next
+    confirmed: bool  # whether a third copy agrees too, or is too small to tell; two alike things are no recursion
 
 
 class Blurs:
@@ -224,4 +226,7 @@ def find_spiral(picture: Tensor) -> Found | None:
     tilt = -period.imag if abs(period.imag) > 0.01 else 0
     where = center.real / width, center.imag / height
     recursion = Recursion.similar(math.exp(-period.real), where, tilt, width / height)
-    return Found(family, recursion, compare.agreement(center, factor))
+    confirmed = (
+        abs(factor) ** 2 * min(height, width) < SMALLEST_COPY or compare.agreement(center, factor**2) > CLEAR / 2
+    )
+    return Found(family, recursion, compare.agreement(center, factor), confirmed)

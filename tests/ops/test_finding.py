@@ -14,7 +14,6 @@ from support.recursion import PHOTO_SPIRALS, drawn_spiral
 
 @pytest.mark.parametrize(("name", "size", "settings"), PHOTO_SPIRALS[::2])
 def test_the_geometry_of_a_spiral_that_we_did_not_draw(name, size, settings, figure):
-    size = size[0] * 5 // 8, size[1] * 5 // 8
     found, text = run("EscherFindSpiral", image=drawn_spiral(photo(name), size, **settings))
     miss = math.hypot(
         (found.center[0] - settings["center_x"]) * size[1], (found.center[1] - settings["center_y"]) * size[0]
