@@ -24,6 +24,7 @@ from .viewing.projections import View, ball, flat, poincare, to_points, view_of
 
 SYMMETRIES = {"rotation": Polygon.rotations, "mirror": Polygon.mirrors, "tile": Polygon.tiles}
 MOST_SIDES = MOST_EDGES
+FARTHEST = 12.0  # float32 holds no hyperbolic place beyond this, so the ends of a very wide picture stop here
 BRAID_FEATHER = 0.03
 WALLPAPER = 3.0  # circumradii from the middle of a flat tiling's picture to its nearer edges
 
@@ -154,7 +155,12 @@ class Tiling:
         def reads(x: Tensor, y: Tensor) -> list[Read]:
             if operator in ("droste", "untwist"):
                 x, y = view.canvas.to_plane(x, y)
-                points, shown = self.surface.exp(x * self.half_width, y * self.half_width), torch.ones_like(x)
+                reach = (
+                    (FARTHEST / torch.hypot(x, y)).clamp_(max=self.half_width)
+                    if self.surface.curvature < 0
+                    else self.half_width
+                )
+                points, shown = self.surface.exp(x * reach, y * reach), torch.ones_like(x)
             else:
                 seen = view.homogeneous(x, y)
                 shown = (view.rim(seen) > 0).float()

@@ -43,6 +43,7 @@ def test_warps_and_zooms(gpu, node, tmp_path):
     x, y = centres(48, 64)
     mask = (torch.hypot(x - 30, y - 20) < 9).float()[None]
     geometry = run(node, geometry=run("EscherConformal"), mask=mask) if node == "EscherFrameFromMask" else run(node)
+    geometry = geometry[0] if isinstance(geometry, tuple) else geometry
     image, upscaler = torch.cat([photo(size=(48, 64)), mask[..., None]], -1), tiny_upscaler(tmp_path, 2)
     for operator, feather in (("twist", 0.04), ("droste", 0), ("project", 0)):
         settings = {"operator": operator, "feather": feather, "upscale_model": upscaler}
@@ -56,7 +57,7 @@ def test_warps_and_zooms(gpu, node, tmp_path):
 def test_braids(gpu, node, sampler, tmp_path):
     latent = empty(64) | {"noise_mask": torch.rand(1, 1, 64, 64).round()}
     settings = {"schedule": run("EscherSchedule", time_travel=0.75), "upscale_model": tiny_upscaler(tmp_path)}
-    latent, stages = run(
+    latent, *images = run(
         "EscherKSampler",
         **toy_inputs(),
         latent_image=latent,
@@ -65,7 +66,7 @@ def test_braids(gpu, node, sampler, tmp_path):
         sampler_name=sampler,
         **settings,
     )
-    assert arrived(latent["samples"], stages)
+    assert arrived(latent["samples"], *images)
 
 
 def test_editing(gpu, tmp_path):

@@ -88,6 +88,15 @@ def test_after_a_flight_of_100_the_picture_is_as_sharp(figure):
     assert 0.95 < ratio < 1.05
 
 
+def test_the_ends_of_a_very_wide_picture_are_finite():
+    for operator in ("droste", "untwist"):
+        assert (
+            run("EscherWarp", image=photo(size=(16, 2048)), geometry=run("EscherTiling"), operator=operator)[0]
+            .isfinite()
+            .all()
+        )
+
+
 def test_a_camera_brought_home_sees_the_same():
     field = tiling_field(6, 4, symmetry="tile")
     assert (
