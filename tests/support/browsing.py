@@ -93,6 +93,8 @@ def image_file(file):
 
 def viewer_picture(page):
     page.wait_for_timeout(100)
+    # Pointer moves are delivered with the next frame, which a busy machine may delay for longer than that.
+    page.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
     page.locator(".escher-viewer[data-state=ready]").wait_for(timeout=120_000)
     return pixels(page.locator(".escher-viewer canvas"))
 
