@@ -1,7 +1,8 @@
 // The pack's one extension: a picker on the spiral nodes, the viewer, and a link to each saved file.
 
 import { app } from "../../scripts/app.js";
-import { addPanel, after, fileUrl, setWidgets, startingPicture, users, watch, widgetValues } from "./graph.mjs";
+import { addPanel, after, fileUrl, isFrame, setWidgets, startingPicture, users, watch, widgetValues } from "./graph.mjs";
+import { CornerPicker } from "./picker/corners.mjs";
 import { Picker } from "./picker/picker.mjs";
 import { FAMILIES } from "./picker/spiral.mjs";
 import { Viewer, element } from "./viewer/viewer.mjs";
@@ -9,13 +10,13 @@ import { Viewer, element } from "./viewer/viewer.mjs";
 const SQUARE = { width: 1, height: 1 };
 const NOT_RUN = "Run the workflow to see the field here.";
 
-function addPicker(node) {
-  const picker = new Picker(node.comfyClass, (values) => {
+function addPicker(node, Kind, height) {
+  const picker = new Kind(node.comfyClass, (values) => {
     setWidgets(node, values);
     redraw();
   });
   picker.setPicture(SQUARE);
-  addPanel(node, "picker", picker.element, 340, 180);
+  addPanel(node, "picker", picker.element, 340, height);
   const redraw = watch(node, () => widgetValues(node), (values) => picker.show(values));
   const show = (picture) => {
     picker.setPicture(picture);
@@ -27,8 +28,8 @@ function addPicker(node) {
     if (start.url) image = Object.assign(new Image(), { onload: () => show(image), src: start.url });
     else show(start);
   });
-  watch(node, () => users(node).some((user) => user.comfyClass === "EscherFrameFromMask"), (framed) => {
-    picker.note.textContent = framed ? "A painted frame will replace this centre and size." : "";
+  watch(node, () => users(node).some(isFrame), (framed) => {
+    picker.note.textContent = framed ? "A frame will replace this centre and size." : "";
   });
 }
 
@@ -69,7 +70,8 @@ function addSavedLink(node) {
 app.registerExtension({
   name: "Escher",
   nodeCreated(node) {
-    if (Object.hasOwn(FAMILIES, node.comfyClass)) addPicker(node);
+    if (Object.hasOwn(FAMILIES, node.comfyClass)) addPicker(node, Picker, 180);
+    else if (node.comfyClass === "EscherFrame") addPicker(node, CornerPicker, 260);
     else if (node.comfyClass === "EscherFieldViewer") addViewer(node);
     else if (["EscherSaveField", "EscherExportViewer"].includes(node.comfyClass)) addSavedLink(node);
   },

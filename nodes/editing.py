@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 import comfy.utils
-import torch
 from comfy_api.latest import io
 from torch import Tensor
 
@@ -26,7 +25,7 @@ from .field_sockets import custom_sampling, field_output
 from .host import folders
 from .host.guiding import in_region
 from .host.painting import Sampling
-from .host.pictures import compute_device, poll, upscale
+from .host.pictures import compute_device, poll, to_planes, upscale
 from .sockets import number
 from .tilings import cut_out
 from .views import CATEGORY, FLAT_NAMES, camera_inputs, chosen_camera
@@ -120,7 +119,7 @@ class EscherFieldRepaint(io.ComfyNode):
     ) -> io.NodeOutput:
         if denoise == 0 or not mask.any():
             return io.NodeOutput(field)
-        strength = mask.reshape(-1, *mask.shape[-2:]).amax(0, keepdim=True).to(compute_device(), torch.float32)
+        strength = to_planes(mask).amax(0, keepdim=True).to(compute_device())
         camera = chosen_camera(projection, camera_x, camera_y, rotation, zoom, camera)
         edit = plan_spot(field, _placed((strength > PAINTED * strength.max()).float(), field.space, camera))
         folders.require_memory(len(edit.cover.frames) * field.window_size**2 * 9, "Paint a smaller mask")

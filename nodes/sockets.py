@@ -60,7 +60,7 @@ def feather(default: float) -> Any:
 
 
 def field() -> Any:
-    return Field.Input("field", tooltip="A disc, sphere or tiling: sampled, repaired or loaded.")
+    return Field.Input("field", tooltip="Any field: sampled, repaired, loaded or made from a picture.")
 
 
 def camera(tooltip: str) -> Any:

@@ -12,7 +12,7 @@ from ..hyperbolic.field import tiling_field
 from ..hyperbolic.motif import Placement, placed, with_region
 from ..hyperbolic.space.colours import MOST_COLOURS
 from ..hyperbolic.tiling import MOST_SIDES, SYMMETRIES, Tiling
-from ..ops.geometry import warp
+from ..ops.warps import Warp, size_of
 from . import sockets
 from .host.pictures import poll, to_image, to_masks, to_pictures
 from .sockets import number, whole
@@ -38,10 +38,10 @@ def cut_out(image: Tensor, mask: Tensor | None) -> Tensor:
     picture = to_pictures(image)
     alpha = picture[:, 3:] if picture.shape[1] == 4 else torch.ones_like(picture[:, :1])
     if mask is not None:
-        alpha = torch.minimum(alpha, 1 - to_masks(mask, 1, (picture.shape[2], picture.shape[3])).clamp(0, 1))
+        alpha = torch.minimum(alpha, 1 - to_masks(mask, 1, size_of(picture)))
     if not alpha.any():
         raise ValueError("image is wholly transparent. Disconnect mask, or invert it: 1 marks what is left out.")
-    colour = picture[:, :3].expand(-1, 3, -1, -1)
+    colour = picture[:, :3]
     return colour if alpha.min() > 0.998 else torch.cat([colour, alpha], 1)
 
 
@@ -134,7 +134,8 @@ class EscherTilingField(io.ComfyNode):
     def execute(cls, image: Tensor, geometry: Any, feather: float, mask: Tensor | None = None) -> io.NodeOutput:
         tiling = _require_tiling(geometry)
         side = min(math.ceil(min(image.shape[1:3]) / SIZE_STEP) * SIZE_STEP, LARGEST_WINDOW)
-        picture = warp(cut_out(image, mask), tiling, "droste", (side, side), feather, poll)
+        motif = cut_out(image, mask)
+        picture = Warp(tiling, "droste", size_of(motif), feather, poll)(motif, (side, side))
         return io.NodeOutput(tiling_field(picture[0], tiling))
 
 

@@ -50,7 +50,7 @@ class EscherWarp(io.ComfyNode):
     def define_schema(cls) -> io.Schema:
         operator = (
             "twist: an ordinary picture becomes a spiral or tiling. droste: it nests, untwisted. untwist: a spiral is straightened. "
-            "project: a spiral is redrawn from its sharpest copy, for posters. unroll: a spiral becomes a strip that tiles both ways."
+            "project: a spiral is redrawn from its sharpest copy, for posters. unroll: a spiral becomes a strip that tiles both ways, and wallpaper one repeat."
         )
         inputs = [
             io.Image.Input(

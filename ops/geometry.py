@@ -1,11 +1,9 @@
-"""What every geometry offers, and a warp of pictures through one."""
+"""What every geometry offers."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import Protocol
 
-from torch import Tensor
-
-from .resample import Map, Taps, plan, resample
+from .resample import Map, Taps
 from .schedule import Schedule
 
 Size = tuple[int, int]  # height, width
@@ -34,18 +32,3 @@ def watched(taps: Iterable[Taps], poll: Callable[[], None]) -> Iterator[Taps]:
     for group in taps:
         poll()
         yield group
-
-
-def warp(
-    pictures: Tensor,
-    geometry: Geometry,
-    operator: str,
-    size: Size | None = None,
-    feather: float = 0.0,
-    poll: Callable[[], None] = lambda: None,
-) -> Tensor:
-    """An operator applied to (B, C, H, W) pictures. A fourth channel is alpha."""
-    source = (pictures.shape[2], pictures.shape[3])
-    size = size or source
-    taps = plan(geometry.mapping(operator, source, size, feather), source, size, pictures.device)
-    return resample(pictures, watched(taps, poll), size)

@@ -56,7 +56,9 @@ def jobs(photo: str) -> dict[str, Prompt]:
             "picture": node("EscherWarp", image=["photo", 0], geometry=["geometry", 0]),
         },
         "print_gallery": print_gallery(*own_model.loaders(own_model.parse(argparse.ArgumentParser(), []), "")),
-        "hyperbolic_field": field(node("EscherDiscLayout", window_size=256), 1.5),
+        "endless_world": field(node("EscherEndlessLayout", window_size=256), 1),
+        "seamless_texture": field(node("EscherFlatLayout", width=384, height=384, window_size=256), 0.5),
+        "hyperbolic_field": field(node("EscherDiscLayout", window_size=256), 2.35),
         "circle_limit": braided(node("EscherTiling"), 384)
         | {
             "field": node("EscherTilingField", image=["decoded", 0], geometry=["geometry", 0]),

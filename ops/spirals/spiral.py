@@ -116,8 +116,8 @@ class Spiral:
                 "strands is 0, so the picture shows only part of the scene, and cannot be read back. Set strands to 1."
             )
         given = self.view(source)
-        # The band must be thinner than a copy, for the next one to lie inside it.
-        reach = min(REACH, 0.4 * (1 - self.inset_scale)) if seamed else 0
+        # The band holds the feather too. It must be thinner than a copy, for the next one to lie inside it.
+        reach = max(min(REACH - feather, 0.4 * (1 - self.inset_scale)), 0.01) if seamed else 0
         return Copies(lambda x, y: self.to_torus(*self.q(x, y, given)), self.period.real, given, feather, reach)
 
     def mapping(self, operator: str, source: Size, size: Size, feather: float = 0.0) -> Map:

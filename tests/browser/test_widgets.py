@@ -76,6 +76,26 @@ def test_the_picker_sets_widgets_and_survives_reloading(page, server, vue):
 
 
 @RENDERERS
+def test_a_frames_corners_can_be_dragged(page, server, vue):
+    errors = start(page, server, "17_round_and_cut_out", vue)
+    centre_on(page, "EscherFrame")
+    canvas = page.get_by_title("Drag the dots to the frame's corners")
+    box = canvas.bounding_box()
+    side = min(box["width"], box["height"])
+    start_at, end_at = (
+        (0.5 + (x - 0.5) * side / box["width"], 0.5 + (y - 0.5) * side / box["height"])
+        for x, y in ((0.66, 0.34), (0.8, 0.2))
+    )
+    drag(page, canvas, start_at, end_at)
+    screenshot(page, f"corners_{vue}")
+    values = widgets(page, "EscherFrame")
+    assert [values[key] for key in ("top_right_x", "top_right_y", "top_left_x")] == pytest.approx(
+        [0.8, 0.2, 0.34], abs=0.02
+    )
+    assert ours(errors) == []
+
+
+@RENDERERS
 def test_the_viewer_travels_hands_over_its_camera_and_survives_reloading(page, server, vue, figure):
     errors = start(page, server, "14_photo_tiling", vue)
     set_widgets(page, "EscherFieldRender", width=256)
@@ -169,6 +189,8 @@ def test_the_pickers_preview_is_the_nodes_twist(page, server, family):
     from support.pictures import centres
 
     settings = {"center_x": 0.4, "center_y": 0.55, "periods": -2, "zoom": 1.3, "rotation": 40, "inset_scale": 0.3}
+    if family == "EscherConformal":
+        settings["keep_top"] = True
     page.goto(f"{server.url}/queue")
     theirs = page.evaluate(
         """async ([url, type, settings]) => {

@@ -42,7 +42,7 @@ def test_the_pretend_gpu_objects_to_mixing():
 def test_warps_and_zooms(gpu, node, tmp_path):
     x, y = centres(48, 64)
     mask = (torch.hypot(x - 30, y - 20) < 9).float()[None]
-    geometry = run(node, geometry=run("EscherConformal"), mask=mask) if node == "EscherFrameFromMask" else run(node)
+    geometry = run(node, geometry=run("EscherConformal"), mask=mask)[0] if node == "EscherFrameFromMask" else run(node)
     geometry = geometry[0] if isinstance(geometry, tuple) else geometry
     image, upscaler = torch.cat([photo(size=(48, 64)), mask[..., None]], -1), tiny_upscaler(tmp_path, 2)
     for operator, feather in (("twist", 0.04), ("droste", 0), ("project", 0)):

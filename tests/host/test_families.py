@@ -161,10 +161,13 @@ def positional(kind):
 
 
 @pytest.mark.parametrize("kind", ["ControlNet", "area", "mask", "inpainting"])
-def test_conditioning_tied_to_places_is_refused_on_a_field(kind):
+def test_conditioning_tied_to_places_runs_but_for_inpainting_on_a_field(kind):
     inputs = positional(kind)
-    with pytest.raises(ValueError, match=f"{kind}.*every window"):
-        field(inputs)
+    if kind == "inpainting":
+        with pytest.raises(ValueError, match="inpainting.*every window"):
+            field(inputs)
+    else:
+        assert is_picture(field(inputs))
     for geometry in (SPIRAL, TILING, run("EscherConformal", periods=0)):
         assert is_picture(braid(inputs, geometry)[1])
     assert kind != "ControlNet" or inputs["positive"][0][1]["control"].calls == 30

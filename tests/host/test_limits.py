@@ -49,6 +49,8 @@ def results(node_id, setting):
         if node_id == "EscherTiling":
             yield run("EscherTilingMotif", image=IMAGE, geometry=geometry)[0]
             yield shown(run("EscherTilingField", image=IMAGE, geometry=geometry))
+    elif node_id == "EscherFrame":
+        yield small("EscherWarp", image=IMAGE, geometry=run(node_id, geometry=spiral, **setting))[0]
     elif node_id == "EscherWarp":
         yield from (
             small(node_id, image=IMAGE, geometry=spiral, operator=op, **setting)[0] for op in ("twist", "project")
