@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
+from escher.ops.resample import plan, resample
 from escher.ops.spirals.families import Conformal
 from escher.ops.spirals.spiral import Spiral
 from support.hosting import run
@@ -158,7 +159,10 @@ def test_projection_is_idempotent_on_a_board(ratio, figure):
 def test_feather_hides_the_seams_between_copies(family):
     x, y = centres(256, 256)
     ramp = torch.stack([x, y, x], -1)[None] / 256
-    hard, soft = (warp(ramp, run(family), "unroll", feather=f, width=256, height=1024) for f in (0, 0.15))
+    # So wide a feather fills the seam's band, so the hard cut to compare with is the one along the canvas's edge.
+    soft = warp(ramp, run(family), "unroll", feather=0.15, width=256, height=1024)
+    taps = plan(run(family).mapping("unroll", (256, 256), (1024, 256)), (256, 256), (1024, 256), ramp.device)
+    hard = resample(ramp.movedim(-1, 1), taps, (1024, 256)).movedim(1, -1)
     jumps = [(strip.diff(dim=2).abs().amax(-1) > 0.15).sum() for strip in (hard, soft)]
     assert jumps[1] < jumps[0] / 4
 
