@@ -121,7 +121,7 @@ class Tiling:
 
     @property
     def schedule(self) -> Schedule:
-        # Re-noising a blurry prediction loses contrast, so many early folds leave an empty pattern.
+        # A few late folds join motifs across the edges better than a spiral's many early ones, and cost less.
         return Schedule(warm_up=0.8, first_twist=0, untwist=0, last_twist=0.35, warm_up_limit=5)
 
     @property

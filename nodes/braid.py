@@ -16,7 +16,7 @@ from .host.pictures import Codec, to_image
 from .sockets import number
 
 CATEGORY = "Escher/sampling"
-STEPS = "The steps really taken, time travel aside. 48 gives the full recipe, and 12 a draft of the same picture."
+STEPS = "The steps really taken, time travel aside. 48 gives the full recipe, and 12 a quick, rough picture."
 
 
 def _denoise() -> Any:

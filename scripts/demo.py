@@ -41,8 +41,8 @@ def field(layout: dict[str, Any], zoom: float, **zones: Any) -> Prompt:
 
 def print_gallery(nodes: Prompt, inputs: dict[str, Any]) -> Prompt:
     return nodes | {
-        "geometry": node("EscherConformal"),
-        "sampler": node("EscherKSampler", **inputs, geometry=["geometry", 0], seed=1),
+        "geometry": node("EscherConformal", inset_scale=0.33),
+        "sampler": node("EscherKSampler", **inputs, geometry=["geometry", 0], seed=3),
         "picture": node("ImageFromBatch", image=["sampler", 2]),
     }
 

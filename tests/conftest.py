@@ -22,7 +22,7 @@ def figure(request, record_property):
 
 
 def pytest_terminal_summary(terminalreporter):
-    reports = [report for outcome in ("passed", "failed") for report in terminalreporter.getreports(outcome)]
+    reports = [report for outcome in ("passed", "failed", "xfailed") for report in terminalreporter.getreports(outcome)]
     reports.sort(key=lambda report: report.location[:2])
     if figures := [text for report in reports for _, text in report.user_properties]:
         terminalreporter.section("measured figures")

@@ -103,8 +103,20 @@ def test_a_refined_or_enlarged_spiral_keeps_its_geometry(either, full, figure):
         assert error(picture, before) < error(picture, warp(before, "twist")[0]) / 2
 
 
-def test_a_draft_shows_the_full_runs_composition(either, full, figure):
-    draft = braid(either, empty(SIDE, count=4), steps=12)[2]
-    own, other = (statistics.median(map(psnr, draft, pictures)) for pictures in (full[1], full[1].roll(1, 0)))
+def draft_scores(inputs, pictures):
+    """The median dB of drafts from their own full runs, and from another seed's."""
+    draft = braid(inputs, empty(SIDE, count=len(pictures)), steps=12)[2]
+    return [statistics.median(map(psnr, draft, each)) for each in (pictures, pictures.roll(1, 0))]
+
+
+@pytest.mark.xfail(strict=True, reason="a draft has 2 of the 22 warm-up steps, whose fresh noise decides the picture")
+def test_a_draft_is_within_20_db_of_the_full_run(either, full, figure):
+    own, other = draft_scores(either, full[1])
     figure(f"median {own:.1f} dB, and {other:.1f} dB from another seed's")
-    assert own > other + 3
+    assert own >= 20
+
+
+@pytest.mark.parametrize("either", ["patterns"], indirect=True)
+def test_a_draft_shares_the_full_runs_last_noise(either, full):
+    own, other = draft_scores(either, full[1])
+    assert own > other + 6
