@@ -87,7 +87,7 @@ class Denoiser(nn.Module):
         self.embed = nn.Sequential(nn.Linear(16 + len(THEMES), 64), nn.SiLU(), nn.Linear(64, 64), nn.SiLU())
         self.enter, self.leave = conv(channels, widths[0]), conv(widths[0], channels)
         self.place = nn.Conv2d(3, widths[0], 1) if composes else None
-        self.attend = nn.ModuleList(Attention(widths[-1]) for _ in range(3 * composes))
+        self.attend = nn.Sequential(*(Attention(widths[-1]) for _ in range(3 * composes)))
         self.down = nn.ModuleList(conv(a, b, 2) for a, b in pairwise(widths))
         self.up = nn.ModuleList(nn.Conv2d(a, b, 1) for a, b in pairwise(widths[::-1]))
         self.blocks = nn.ModuleList(Block(width, 64) for width in (*widths, *widths[::-1]))
@@ -106,10 +106,8 @@ class Denoiser(nn.Module):
         for down in self.down:
             skips.append(next(blocks)(h, embedding))
             h = down(skips[-1])
-        h = next(blocks)(h, embedding)
-        for attend in self.attend:
-            h = attend(h)
-        h = next(blocks)(h, embedding)
+        second, first = next(blocks), next(blocks)  # the order of the stored weights
+        h = second(self.attend(first(h, embedding)), embedding)
         for up in self.up:
             skip = skips.pop()
             h = F.interpolate(up(h), scale_factor=2)[..., : skip.shape[2], : skip.shape[3]]
