@@ -112,7 +112,7 @@ def test_a_slanted_bezel_stays_straight_when_it_is_magnified():
     white_near = (
         torch.from_numpy(ndimage.distance_transform_edt(~mask) < 20).float()[None, ..., None].repeat(1, 1, 1, 3)
     )
-    large = nested(white_near, framed(mask, 0), width=2048)[0, :, 4 * 215 : 4 * 315, 0]
+    large = nested(white_near, framed(mask, 0), width=2048, height=2048)[0, :, 4 * 215 : 4 * 315, 0]
     edge = large[4 * 196 : 4 * 216].sum(0).double().numpy()
     along = np.arange(len(edge))
     assert np.abs(edge - np.polyval(np.polyfit(along, edge, 1), along)).max() < 0.6  # the mask's steps are 4 pixels
