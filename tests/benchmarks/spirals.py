@@ -92,7 +92,7 @@ def braid(side):
 
     def variant(paper):
         inputs = tiny_inputs("Flux", hidden_size=512, num_heads=16, depth=2, depth_single_blocks=4, mlp_ratio=4.0)
-        settings = {}
+        settings = {"schedule": run("EscherSchedule", exact="off")}
         if paper:
             settings = {"steps": 128, "schedule": run("EscherSchedule", spacing="scheduler")}
 

@@ -34,7 +34,7 @@ def test_a_frame_traced_with_the_default_brush_receives_the_copy(page, server, f
     stroke((180, 270), (320, 270), (320, 410), (180, 410), (180, 270))
     stroke((60, 60), (62, 61))
     screenshot(page, "mask_editor")
-    page.get_by_role("button", name="Save", exact=True).click()
+    page.get_by_role("button", name="Save").last.click()
     canvas.wait_for(state="detached")
     page.wait_for_function("app.graph.nodes.find(n => n.type === 'LoadImage').widgets[0].value.includes('clipspace')")
     reply = page.evaluate("async () => app.api.queuePrompt(0, await app.graphToPrompt())")
