@@ -13,7 +13,7 @@ from scipy import ndimage, signal
 from torch import Tensor
 
 from .corners import quadrilateral, rectangle, upright
-from .outlines import CutOut, Hole, edge_of, inside_distance, is_cut_out, pixel_centres
+from .outlines import CutOut, Hole, crop_of, edge_of, inside_distance, is_cut_out, pixel_centres
 from .painted import FAINTEST, area_of, contour_of, hull_of, read_frame
 from .recursion import LARGEST_INSET, NoRecursion, Recursion, box, homography, transform
 from .sharpest import MORE_VIEWS, SMEARED, VIEWS, View, sharpest_view
@@ -62,9 +62,7 @@ def _frame(mask: np.ndarray, follow_tilt: bool, perspective: bool) -> _Frame:
 def _hole(region: np.ndarray, corners: np.ndarray) -> Hole:
     """A smooth outline, since a zoom shows it magnified. Where it follows a straight side, it is that side."""
     margin = 8 + max(region.shape) // 100
-    rows, columns = (
-        slice(max(s.start - margin, 0), s.stop + margin) for s in ndimage.find_objects(region.view(np.uint8))[0]
-    )
+    rows, columns = crop_of(region, margin)
     part = region[rows, columns]
     inside = ndimage.distance_transform_edt(np.pad(part, 1))[1:-1, 1:-1]
     near = np.where(part, inside - 0.5, 0.5 - ndimage.distance_transform_edt(~part))

@@ -31,6 +31,12 @@ def inside_distance(corners: np.ndarray, points: np.ndarray) -> np.ndarray:
     return points @ normals.T - (corners * normals).sum(1)
 
 
+def crop_of(region: np.ndarray, margin: int) -> tuple[slice, ...]:
+    """The rows and columns that hold a boolean region, and a margin around it."""
+    spans = ndimage.find_objects(region.view(np.uint8))[0]
+    return tuple(slice(max(span.start - margin, 0), span.stop + margin) for span in spans)
+
+
 def pixel_centres(height: int, width: int) -> np.ndarray:
     return np.stack(np.meshgrid(np.arange(width), np.arange(height)), -1) + 0.5
 
@@ -66,9 +72,7 @@ class Hole:
         gone = (resized(self.depth, pictures)[0, 0] > -FRINGE / min(scale, 1)).cpu().numpy()
         if gone.all() or not gone.any():
             return pictures
-        rows, columns = (
-            slice(max(part.start - 1, 0), part.stop + 1) for part in ndimage.find_objects(gone.view(np.uint8))[0]
-        )
+        rows, columns = crop_of(gone, 1)
         nearest = ndimage.distance_transform_edt(gone[rows, columns], return_distances=False, return_indices=True)
         y, x = torch.from_numpy(nearest).to(pictures.device)
         cleared = pictures.clone()

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import ConvexHull
 
-from .outlines import inside_distance, pixel_centres
+from .outlines import crop_of, inside_distance, pixel_centres
 
 FAINTEST = 0.05  # paint that never gets stronger is none
 SOLID = 3  # pixels; a frame is at least twice as wide
@@ -54,20 +54,14 @@ def _patches(region: np.ndarray) -> list[np.ndarray]:
     return [labels == index + 1 for index in np.argsort(-areas)[:12]]
 
 
-def _crop(region: np.ndarray, margin: int) -> tuple[slice, ...]:
-    return tuple(
-        slice(max(s.start - margin, 0), s.stop + margin) for s in ndimage.find_objects(region.view(np.uint8))[0]
-    )
-
-
 def _radius(region: np.ndarray) -> float:
     """That of the largest circle inside."""
-    return float(ndimage.distance_transform_edt(np.pad(region[_crop(region, 0)], 1)).max())
+    return float(ndimage.distance_transform_edt(np.pad(region[crop_of(region, 0)], 1)).max())
 
 
 def _filled(patch: np.ndarray) -> np.ndarray:
     """A patch without its specks and streaks, or the whole inside of an outline."""
-    crop, filled = _crop(patch, 0), np.zeros_like(patch)
+    crop, filled = crop_of(patch, 0), np.zeros_like(patch)
     part = patch[crop]
     hull = hull_of(part)
     size = math.sqrt(area_of(hull))

@@ -181,7 +181,3 @@ class Tracked:
     @property
     def schedule(self) -> Schedule:
         return self.spirals[0].schedule
-
-    @property
-    def in_place(self) -> bool:
-        return self.spirals[0].in_place
