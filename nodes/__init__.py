@@ -2,10 +2,12 @@
 
 from comfy_api.latest import ComfyExtension, io
 
-from . import braid, fields, frames, layouts, spirals, viewer, views, warps
+from . import braid, fields, frames, layouts, saving, spirals, viewer, views, warps
 from .host.serving import serve_awkward_name
 
-NODES = [node for module in (spirals, frames, warps, braid, layouts, fields, views, viewer) for node in module.NODES]
+NODES = [
+    node for module in (spirals, frames, warps, braid, layouts, fields, views, viewer, saving) for node in module.NODES
+]
 
 
 class Escher(ComfyExtension):

@@ -22,8 +22,8 @@ from ..ops.canvas import Canvas
 from ..ops.resample import premultiply
 from . import sockets
 from .field_sockets import custom_sampling, field_output
-from .host import folders
 from .host.guiding import in_region
+from .host.memory import free_memory, require_memory
 from .host.painting import Sampling
 from .host.pictures import compute_device, poll, to_planes, upscale
 from .sockets import number
@@ -64,7 +64,7 @@ class EscherImageToField(io.ComfyNode):
 
     @classmethod
     def execute(cls, image: Tensor, layout: Layout, mask: Tensor | None = None, **view: Any) -> io.NodeOutput:
-        layout.require_fit(0, folders.free_memory())
+        layout.require_fit(0, free_memory())
         picture, camera = with_alpha(cut_out(image, mask)[0]), chosen_camera(**view)
         if layout.surface == SPHERE and camera.projection == "auto" and image.shape[2] < PANORAMA * image.shape[1]:
             camera = replace(camera, projection="perspective")
@@ -122,7 +122,7 @@ class EscherFieldRepaint(io.ComfyNode):
         strength = to_planes(mask).amax(0, keepdim=True).to(compute_device())
         camera = chosen_camera(projection, camera_x, camera_y, rotation, zoom, camera)
         edit = plan_spot(field, _placed((strength > PAINTED * strength.max()).float(), field.space, camera))
-        folders.require_memory(len(edit.cover.frames) * field.window_size**2 * 9, "Paint a smaller mask")
+        require_memory(len(edit.cover.frames) * field.window_size**2 * 9, "Paint a smaller mask")
         sampling = Sampling(**inputs)
         painter = sampling.painter(field.space, field.window_size, sampling.level_of(denoise))
         mending_steps = (len(painter.sigmas) // 2) * (painter.first_level > MENDING)
@@ -189,7 +189,7 @@ class EscherFieldUpscale(io.ComfyNode):
             raise ValueError(
                 f"scale {scale:g} makes windows of {max(sizes)} pixels; the limit is {LARGEST_WINDOW}. Lower it."
             )
-        folders.require_memory(sum(size**2 for size in sizes) * 6, "Lower scale")
+        require_memory(sum(size**2 for size in sizes) * 6, "Lower scale")
         progress = comfy.utils.ProgressBar(len(sizes))
 
         def one(picture: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""The two stages that paint a field, and its file."""
+"""The two stages that paint a field."""
 
 from dataclasses import replace
 from typing import Any
@@ -11,10 +11,9 @@ from ..hyperbolic.painting.editing import plan_filling
 from ..hyperbolic.painting.junctions import THRESHOLD
 from ..hyperbolic.painting.repair import plan_repair, repair_field
 from ..hyperbolic.painting.sampling import SHARPNESS, sample_field
-from ..hyperbolic.storage import load_field, save_field
 from . import editing, sockets
 from .field_sockets import custom_sampling, field_output, horizon, zones
-from .host import folders
+from .host.memory import free_memory
 from .host.painting import Sampling
 from .host.pictures import compute_device, poll
 from .sockets import number
@@ -60,7 +59,7 @@ class EscherFieldSampler(io.ComfyNode):
         cls, layout: Layout, sharpness: float, field: Field | None = None, repaint: float = 0.0, **inputs: Any
     ) -> io.NodeOutput:
         sampling = Sampling(**inputs)
-        layout.require_fit(sampling.steps, folders.free_memory())
+        layout.require_fit(sampling.steps, free_memory())
         if field is None:
             painter = sampling.painter(layout.space, layout.window_size)
             painter.expect(layout.count)
@@ -130,59 +129,9 @@ class EscherFieldRepair(io.ComfyNode):
         sampling = Sampling(**inputs)
         painter = sampling.painter(field.space, field.window_size, sampling.level_of(strength))
         repair = plan_repair(field, painter, window_scale, threshold, joins == "in_sequence")
-        repair.require_fit(folders.free_memory())
+        repair.require_fit(free_memory())
         painter.expect(repair.evaluations_per_step())
         return io.NodeOutput(repair_field(repair, painter, sampling.seed))
 
 
-class EscherSaveField(io.ComfyNode):
-    @classmethod
-    def define_schema(cls) -> io.Schema:
-        return io.Schema(
-            "EscherSaveField",
-            "Escher Save Field",
-            CATEGORY,
-            [sockets.field(), sockets.filename_prefix("escher/field")],
-            [],
-            description="Keeps a field in the output folder, to render or repair another day.",
-            is_output_node=True,
-        )
-
-    @classmethod
-    def execute(cls, field: Field, filename_prefix: str) -> io.NodeOutput:
-        path = save_field(field, *folders.output_place(filename_prefix))
-        return io.NodeOutput(ui={"escher_saved": [folders.label(path)]})
-
-
-class EscherLoadField(io.ComfyNode):
-    @classmethod
-    def define_schema(cls) -> io.Schema:
-        tooltip = "A .escher file in ComfyUI's output or input folder. Press R to list new ones."
-        return io.Schema(
-            "EscherLoadField",
-            "Escher Load Field",
-            CATEGORY,
-            [io.Combo.Input("file", options=folders.field_files(), tooltip=tooltip)],
-            field_output(),
-            description="Opens a field that Escher Save Field wrote.",
-        )
-
-    @classmethod
-    def validate_inputs(cls, file: str) -> bool | str:
-        try:
-            folders.field_path(file)
-        except ValueError as error:
-            return str(error)
-        return True
-
-    @classmethod
-    def fingerprint_inputs(cls, file: str) -> tuple[int, int]:
-        status = folders.field_path(file).stat()
-        return status.st_mtime_ns, status.st_size
-
-    @classmethod
-    def execute(cls, file: str) -> io.NodeOutput:
-        return io.NodeOutput(load_field(folders.field_path(file), folders.free_memory()))
-
-
-NODES = [EscherFieldSampler, EscherFieldRepair, *editing.NODES, EscherSaveField, EscherLoadField]
+NODES = [EscherFieldSampler, EscherFieldRepair, *editing.NODES]

@@ -6,6 +6,7 @@ import html
 import json
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import asdict
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from torch import Tensor
 
 from ...ops.resample import unpremultiply_
 from ..field import Field, Window, to_bytes
-from ..files import publish
+from .cameras import Camera
 
 VIEWER = Path(__file__).resolve().parents[2] / "js" / "viewer"
 SMALL_LEVEL = 3  # distant windows load this halving, and not the whole picture
@@ -92,28 +93,23 @@ def _data_url(kind: str, content: bytes) -> str:
     return f"data:{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def write_page(
-    field: Field, title: str, camera: dict[str, Any], folder: Path, name: str, poll: Callable[[], None]
-) -> Path:
+def write_page(field: Field, title: str, camera: Camera, poll: Callable[[], None], path: Path) -> None:
     """One HTML file that needs no server and no network."""
     # A data URL has no folder for "./" to mean, so the modules find each other through an import map.
     modules = {
-        f"escher/{path.name}": _data_url("text/javascript", path.read_bytes().replace(b'from "./', b'from "escher/'))
-        for path in sorted(VIEWER.glob("*.mjs"))
+        f"escher/{file.name}": _data_url("text/javascript", file.read_bytes().replace(b'from "./', b'from "escher/'))
+        for file in sorted(VIEWER.glob("*.mjs"))
     }
 
-    def write(path: Path) -> None:
-        with path.open("w", encoding="utf-8", errors="replace") as page:
+    with path.open("w", encoding="utf-8", errors="replace") as page:
+        page.write(
+            '<!doctype html>\n<meta charset="utf-8">\n<meta name="viewport" content="width=device-width, initial-scale=1">\n'
+            f'<title>{html.escape(title)}</title>\n<link rel="icon" href="data:,">\n'
+            f'<script type="importmap">{json.dumps({"imports": modules})}</script>\n'
+            f'<body data-camera="{html.escape(json.dumps(asdict(camera)))}">\n'
+        )
+        for file, content in files(field, poll):
             page.write(
-                '<!doctype html>\n<meta charset="utf-8">\n<meta name="viewport" content="width=device-width, initial-scale=1">\n'
-                f'<title>{html.escape(title)}</title>\n<link rel="icon" href="data:,">\n'
-                f'<script type="importmap">{json.dumps({"imports": modules})}</script>\n'
-                f'<body data-camera="{html.escape(json.dumps(camera))}">\n'
+                f'<script type="text/plain" id="{file}">{_data_url("application/octet-stream", content)}</script>\n'
             )
-            for file, content in files(field, poll):
-                page.write(
-                    f'<script type="text/plain" id="{file}">{_data_url("application/octet-stream", content)}</script>\n'
-                )
-            page.write('<script type="module">import "escher/page.mjs";</script>\n')
-
-    return publish(folder, name, ".html", write)
+        page.write('<script type="module">import "escher/page.mjs";</script>\n')

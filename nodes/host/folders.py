@@ -1,27 +1,14 @@
-"""Field files, confined to ComfyUI's input and output folders, and the memory to hold them."""
+"""Field files, confined to ComfyUI's input and output folders."""
 
 import os
 import re
 from pathlib import Path
 
-import comfy.model_management
 import folder_paths
-import torch
 
 from ...hyperbolic.storage import SUFFIX
 
 LONGEST_NAME = 200  # bytes; file systems allow 255, and a number and suffix follow
-
-
-def free_memory() -> int:
-    return comfy.model_management.get_free_memory(torch.device("cpu"))
-
-
-def require_memory(needed: int, remedy: str) -> None:
-    if needed > free_memory():
-        raise ValueError(
-            f"This needs {needed / 1e9:.1f} GB of memory, and {free_memory() / 1e9:.1f} GB is free. {remedy}."
-        )
 
 
 def _roots() -> dict[str, Path]:
