@@ -18,6 +18,7 @@ from ..ops.spirals.sharpest import MORE_VIEWS, VIEWS, sharpest_view
 from ..ops.spirals.spiral import Spiral, Tracked
 from . import sockets
 from .host.pictures import poll, to_pictures, to_planes
+from .host.reporting import report, tinted, with_settings
 from .sockets import number
 from .spirals import require_spiral
 
@@ -39,11 +40,7 @@ def _spiral_input() -> Any:
 def _preview(fit: Fit, behind: Tensor) -> Tensor:
     """On a (3, h, w) picture: the hole in orange, its corners in white, what it shows in blue, and the centre."""
     (height, width), spiral = behind.shape[1:], fit.spiral
-    if outline := spiral.outline:
-        region = (outline.depth > 0).float() if isinstance(outline, Hole) else 1 - outline.alpha
-        tint = F.interpolate(region[None, None], (height, width), mode="area")[0]
-        behind = behind.lerp(torch.tensor([1, 0.55, 0.15])[:, None, None], 0.75 * tint)
-    sheet = Image.fromarray(behind.mul(255).round().byte().movedim(0, -1).numpy())
+    sheet = Image.fromarray(tinted(behind, spiral).mul(255).round().byte().movedim(0, -1).numpy())
     pen, sides = ImageDraw.Draw(sheet), np.array([width, height]) - 1
     for corners, colour in ((fit.shown, "#4da6ff"), (fit.corners, "white")):
         if corners is not None:
@@ -112,7 +109,8 @@ class EscherFrameFromMask(io.ComfyNode):
         size = [max(1, round(side * PREVIEW_SIDE / max(behind.shape[2:]))) for side in behind.shape[2:]]
         behind = F.interpolate(behind, size, mode="area").cpu()
         previews = [_preview(fit, behind[i % len(behind)]) for i, fit in enumerate(fits)]
-        return io.NodeOutput(Tracked(spirals) if len(spirals) > 1 else spirals[0], torch.stack(previews))
+        found = report("escher_frame", spirals[0] is not spiral)
+        return io.NodeOutput(Tracked(spirals) if len(spirals) > 1 else spirals[0], torch.stack(previews), ui=found)
 
 
 class EscherFrame(io.ComfyNode):
@@ -154,6 +152,7 @@ class EscherFrame(io.ComfyNode):
         return io.Schema("EscherFrame", "Escher Frame", CATEGORY, inputs, outputs, description=description)
 
     @classmethod
+    @with_settings
     def execute(cls, geometry: Any, shape: str, **places: float) -> io.NodeOutput:
         spiral = require_spiral(geometry, "Connect Escher Spiral.")
         corners = np.array([[places[f"{name}_{axis}"] for axis in "xy"] for name in CORNERS])

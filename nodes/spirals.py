@@ -9,6 +9,7 @@ from ..ops.spirals.families import Conformal, Family, Pole, Poles, Rimrings, Squ
 from ..ops.spirals.recursion import Recursion
 from ..ops.spirals.spiral import Spiral, Tracked
 from . import sockets
+from .host.reporting import with_settings
 from .sockets import number, whole
 
 MOST_TURNS = 12
@@ -122,6 +123,7 @@ class EscherConformal(io.ComfyNode):
         )
 
     @classmethod
+    @with_settings
     def execute(cls, periods: int, strands: int, **shared: Any) -> io.NodeOutput:
         return _spiral(Conformal(periods, strands), **shared)
 
@@ -132,6 +134,7 @@ class EscherSquare(io.ComfyNode):
         return _schema("EscherSquare", "Escher Square Spiral", "A spiral with four corners.")
 
     @classmethod
+    @with_settings
     def execute(cls, periods: int, strands: int, **shared: Any) -> io.NodeOutput:
         return _spiral(Square(periods, strands), **shared)
 
@@ -148,6 +151,7 @@ class EscherRimrings(io.ComfyNode):
         )
 
     @classmethod
+    @with_settings
     def execute(cls, periods: int, strands: int, crowding: float, rim: float, **shared: Any) -> io.NodeOutput:
         return _spiral(Rimrings(periods, strands, crowding, rim), **shared)
 
@@ -164,6 +168,7 @@ class EscherMobius(io.ComfyNode):
         )
 
     @classmethod
+    @with_settings
     def execute(
         cls, periods: int, strands: int, a_x: float, a_y: float, b_x: float, b_y: float, **shared: Any
     ) -> io.NodeOutput:
@@ -182,6 +187,7 @@ class EscherPoles(io.ComfyNode):
         )
 
     @classmethod
+    @with_settings
     def execute(cls, periods: int, strands: int, poles: str, **shared: Any) -> io.NodeOutput:
         return _spiral(parse_poles(poles, periods, strands), **shared)
 

@@ -15,6 +15,7 @@ from ..hyperbolic.tiling import MOST_SIDES, SYMMETRIES, Tiling
 from ..ops.warps import Warp, size_of
 from . import sockets
 from .host.pictures import poll, to_image, to_masks, to_pictures
+from .host.reporting import used, with_settings
 from .sockets import number, whole
 
 
@@ -75,6 +76,7 @@ class EscherTiling(io.ComfyNode):
         )
 
     @classmethod
+    @with_settings
     def execute(cls, p: int, q: int, symmetry: str, tile_size: float, colours: int = 1) -> io.NodeOutput:
         return io.NodeOutput(Tiling(p, q, symmetry, tile_size, colours))
 
@@ -114,7 +116,8 @@ class EscherTilingMotif(io.ComfyNode):
         tiling = _require_tiling(geometry)
         picture = placed(cut_out(image, mask)[0], tiling, Placement(x, y, math.radians(rotation), scale), poll)
         shown = to_image(with_region(picture, tiling)[None])
-        return io.NodeOutput(to_image(picture[None]), shown, ui=ui.PreviewImage(shown, cls=cls))
+        reports = ui.PreviewImage(shown, cls=cls).as_dict() | used(tiling, picture[None])
+        return io.NodeOutput(to_image(picture[None]), shown, ui=reports)
 
 
 class EscherTilingField(io.ComfyNode):
@@ -136,7 +139,7 @@ class EscherTilingField(io.ComfyNode):
         side = min(math.ceil(min(image.shape[1:3]) / SIZE_STEP) * SIZE_STEP, LARGEST_WINDOW)
         motif = cut_out(image, mask)
         picture = Warp(tiling, "droste", size_of(motif), feather, poll)(motif, (side, side))
-        return io.NodeOutput(tiling_field(picture[0], tiling))
+        return io.NodeOutput(tiling_field(picture[0], tiling), ui=used(tiling, motif))
 
 
 NODES = [EscherTiling, EscherTilingMotif, EscherTilingField]

@@ -18,6 +18,7 @@ from ..ops.canvas import Canvas
 from ..ops.resample import unpremultiply_
 from . import sockets
 from .host.pictures import compute_device, poll, to_image
+from .host.reporting import with_settings
 from .host.video import encode_video, even, frame_count
 from .sockets import number
 
@@ -57,9 +58,10 @@ def camera_inputs(projections: list[str]) -> list[Any]:
 def chosen_camera(
     projection: str, camera_x: float, camera_y: float, rotation: float, zoom: float, camera: Camera | None = None
 ) -> Camera:
-    """A connected camera replaces a node's own, except for a projection that the node names."""
+    """A connected camera replaces a node's own. The node's projection stays if the camera names none, or if it is
+    the cube, which no viewer shows."""
     camera = camera or Camera(projection, camera_x, camera_y, rotation, zoom)
-    return camera if projection == "auto" else replace(camera, projection=projection)
+    return replace(camera, projection=projection) if camera.projection == "auto" or projection == "cube" else camera
 
 
 def _sides(width: int, largest: int) -> list[Any]:
@@ -100,7 +102,7 @@ class EscherFieldRender(io.ComfyNode):
                 tooltip="junctions shows in white where windows blend: the places that Escher Field Repair repaints most.",
             ),
             sockets.camera(
-                "The view from Escher Field Viewer. It replaces the camera, rotation and zoom here, and a projection of auto."
+                "The view from Escher Field Viewer, which then frames this print. It replaces the camera, rotation and zoom here, and the projection unless the viewer's is auto."
             ),
         ]
         outputs = [
@@ -119,6 +121,7 @@ class EscherFieldRender(io.ComfyNode):
         )
 
     @classmethod
+    @with_settings
     def execute(
         cls,
         field: Field,
@@ -170,6 +173,9 @@ class EscherFieldFlight(io.ComfyNode):
             _projection(FLAT_NAMES),
             _zoom(),
             *_sides(1024, sockets.LARGEST_VIDEO_SIDE),
+            sockets.camera(
+                "The view from Escher Field Viewer, where the flight starts. It replaces the zoom here, and the projection unless the viewer's is auto."
+            ),
         ]
         return io.Schema(
             "EscherFieldFlight",
@@ -181,6 +187,7 @@ class EscherFieldFlight(io.ComfyNode):
         )
 
     @classmethod
+    @with_settings
     def execute(
         cls,
         field: Field,
@@ -192,11 +199,14 @@ class EscherFieldFlight(io.ComfyNode):
         zoom: float,
         width: int,
         height: int,
+        camera: Camera | None = None,
     ) -> io.NodeOutput:
-        name = resolve(field.surface, projection)
+        start = camera_at(field.space, camera.x, camera.y, math.radians(camera.rotation)) if camera else None
+        camera = chosen_camera(projection, 0, 0, 0, zoom, camera)
+        name = resolve(field.surface, camera.projection)
         size, count = even(_size(field, name, width, height, sockets.LARGEST_VIDEO_SIDE)), frame_count(seconds, fps)
-        view = view_of(field.space, name, Canvas(*size), zoom)
-        frames = flight_frames(field, view, path, distance, count, compute_device(), poll)
+        view = view_of(field.space, name, Canvas(*size), camera.zoom)
+        frames = flight_frames(field, view, path, distance, count, compute_device(), poll, start=start)
         return io.NodeOutput(encode_video(frames, count, size, fps))
 
 

@@ -56,16 +56,17 @@ export function polesOf(type, settings) {
   });
 }
 
-/** The twist of an ImageData, at the same size. */
-export function twisted(type, settings, source) {
+/** The twist of an ImageData, at a size of {width, height}. */
+export function twisted(type, settings, source, size) {
+  const { center_x: across, center_y: down } = settings;
+  const inPlane = (x, y) => [(x - across) * size.width, (y - down) * size.height].map((v) => (2 * v) / Math.min(size.width, size.height));
+  const poles = polesOf(type, settings).map((pole) => ({ ...pole, at: inPlane(pole.x, pole.y) }));
   const { width, height } = source;
-  const unit = Math.min(width, height) / 2;
-  const [cx, cy, length] = [settings.center_x * width, settings.center_y * height, -Math.log(settings.inset_scale)];
-  const poles = polesOf(type, settings).map((pole) => ({ ...pole, at: [(pole.x * width - cx) / unit, (pole.y * height - cy) / unit] }));
-  const out = new ImageData(width, height);
+  const [cx, cy, unit, length] = [across * width, down * height, Math.min(width, height) / 2, -Math.log(settings.inset_scale)];
+  const out = new ImageData(size.width, size.height);
   const [from, to] = [source, out].map(({ data }) => new Uint32Array(data.buffer));
   for (let i = 0; i < to.length; i++) {
-    const [x, y] = [((i % width) + 0.5 - cx) / unit, (Math.floor(i / width) + 0.5 - cy) / unit];
+    const [x, y] = inPlane(((i % out.width) + 0.5) / out.width, (Math.floor(i / out.width) + 0.5) / out.height);
     const [u, turned] = FAMILIES[type](x, y, settings, length, poles);
     const angle = turned - (settings.rotation * Math.PI) / 180;
     const [c, s] = [Math.cos(angle), Math.sin(angle)];

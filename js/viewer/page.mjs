@@ -1,11 +1,15 @@
 // The exported page: the viewer alone, reading the files that the page carries as data URLs.
 
+import { element } from "./elements.mjs";
 import { Viewer } from "./viewer.mjs";
 
-const viewer = new Viewer();
+const HEADING = "position:absolute;left:8px;right:8px;top:38px;margin:0;font:20px sans-serif;color:#fff;text-shadow:0 0 4px #000,0 0 4px #000;pointer-events:none";
+
+const camera = JSON.parse(document.body.dataset.camera);
+const viewer = new Viewer({ home: () => camera });
+viewer.element.append(element("h1", HEADING, { textContent: document.title }));
 document.body.style.cssText = "margin:0;position:fixed;inset:0";
 document.body.append(viewer.element);
-viewer.look(JSON.parse(document.body.dataset.camera));
-viewer
-  .open(async (name) => (await fetch(document.getElementById(name).textContent)).blob())
-  .catch((error) => viewer.say(error.message));
+viewer.element.focus();
+viewer.show({ camera });
+viewer.open(async (name) => (await fetch(document.getElementById(name).textContent)).blob());

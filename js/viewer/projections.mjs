@@ -72,6 +72,12 @@ export const PROJECTIONS = {
 export const projectionsFor = (curvature) =>
   Object.keys(PROJECTIONS).filter((name) => PROJECTIONS[name].curvature === curvature);
 
+/** The [width, height] that suits a projection, as `usual_size` gives it. */
+export function usualShape({ rectangle }, projection, width) {
+  if (rectangle) return [width, Math.max(Math.round((width * rectangle[1]) / rectangle[0]), 1)];
+  return [width, ["equirectangular", "band", "half_plane"].includes(projection) ? width >> 1 : width];
+}
+
 /** The homogeneous point at a pixel of a view {projection, zoom, width, height}. */
 export function homogeneousAt({ projection, zoom, width, height }, px, py) {
   const unit = Math.min(width, height) / 2;

@@ -2,6 +2,8 @@
 
 const TAU = 2 * Math.PI;
 const GRAIN = 2 ** -24;
+const NUDGE = 1e-5;
+const DAMPING = 0.05;
 export const MOST_FOLDS = 2000;
 
 export const dot = (a, b) => a[0] * b[0] + a[1] * b[1] + a[2] * b[2];
@@ -35,7 +37,7 @@ function turn(angle) {
   return [c, -s, 0, s, c, 0, 0, 0, 1];
 }
 
-function step(k, u, v) {
+export function step(k, u, v) {
   const length = Math.hypot(u, v);
   const [c, s, angle] = [cos(k, length), sin(k, length), Math.atan2(v, u)];
   return multiply(turn(angle), [c, 0, s, 0, 1, 0, -k * s, 0, c], turn(-angle));
@@ -95,9 +97,28 @@ export function cameraFrame(field, { x, y, rotation }) {
   return multiply(home(field, multiply(frame, step(k, x * rest, y * rest))), roll);
 }
 
-/** The camera under which the place seen at `from` is seen at `to`, on the hyperbolic or the flat plane. */
+/** On the sphere a camera only turns and tilts, which keeps the horizon level. These are the least squares of both. */
+function turned(field, camera, from, to) {
+  const held = apply(cameraFrame(field, camera), from);
+  let { x, y } = camera;
+  for (let round = 0; round < 8; round++) {
+    const seen = (dx, dy) => apply(cameraFrame(field, { ...camera, x: x + dx, y: y + dy }), to);
+    const here = seen(0, 0);
+    const [a, b] = [seen(NUDGE, 0), seen(0, NUDGE)].map((there) => there.map((value, i) => (value - here[i]) / NUDGE));
+    const miss = held.map((value, i) => value - here[i]);
+    const [aa, ab, bb] = [dot(a, a) + DAMPING, dot(a, b), dot(b, b) + DAMPING];
+    // The damping is towards where the camera was, so that a place which cannot follow does not make it leap.
+    const [u, v] = [dot(a, miss) + DAMPING * (camera.x - x), dot(b, miss) + DAMPING * (camera.y - y)];
+    x += (bb * u - ab * v) / (aa * bb - ab * ab);
+    y += (aa * v - ab * u) / (aa * bb - ab * ab);
+  }
+  return { x: x - 4 * Math.round(x / 4), y: Math.max(-1, Math.min(1, y)) };
+}
+
+/** The camera under which the place seen at `from` is seen at `to`. */
 export function dragged(field, camera, from, to) {
   const k = field.curvature;
+  if (k > 0) return turned(field, camera, from, to);
   const there = translation(k, to);
   const back = invert(k, there);
   const frame = home(field, multiply(cameraFrame(field, camera), there, translation(k, apply(back, from)), back));
