@@ -11,7 +11,8 @@ from comfy_api.latest import io
 from ..ops.geometry import Geometry
 from ..ops.schedule import Schedule
 from . import sockets
-from .host.braiding import BraidSampler, Operators, braid_sigmas
+from .host.braiding import BraidSampler, braid_sigmas
+from .host.operators import Operators
 from .host.pictures import Codec, to_image
 from .sockets import number
 
@@ -94,6 +95,12 @@ class EscherSchedule(io.ComfyNode):
                 "levels",
                 ["auto", "as set"],
                 "auto takes the geometry's own levels until you change a level or the limit here.",
+            ),
+            io.Boolean.Input(
+                "coarse_start",
+                default=False,
+                optional=True,
+                tooltip="Samples at half the side until the first twist, for about 40% less work. Experimental: it gives another picture.",
             ),
         ]
         return io.Schema(
@@ -200,7 +207,7 @@ class EscherKSampler(io.ComfyNode):
             out.pop("noise_mask", None)  # it fits the picture as it was
         decoded = Codec(vae, model.model).decode(model.model.process_latent_in(out["samples"]))
         stages = torch.stack(done[0].stages if schedule.final_twist else [decoded], 1).flatten(0, 1)
-        picture = done[0].warps("project", decoded) if schedule.projects else decoded
+        picture = done[0].finished(decoded) if schedule.projects else decoded
         return io.NodeOutput(out, to_image(stages), to_image(picture))
 
 

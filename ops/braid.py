@@ -36,6 +36,17 @@ def travel_sigmas(sigmas: Tensor, start: float) -> Tensor:
     return torch.cat([sigmas.new_tensor([start]), sigmas[sigmas < start * 0.995]])
 
 
+def coarse_level(level: float) -> float:
+    """At half the side, the level with the same signal for each area: a mean of four cells has half their noise."""
+    return level / (2 - level)
+
+
+def pooled(values: Tensor, cells: tuple[int, int]) -> Tensor:
+    """(..., h, w) values as the means of blocks of four. Spare lines are dropped evenly, so that noise stays white."""
+    planes = F.interpolate(values.flatten(0, -3)[None], (2 * cells[0], 2 * cells[1]), mode="nearest-exact")
+    return F.avg_pool2d(planes, 2).view(*values.shape[:-2], *cells)
+
+
 def changed_cells(before: Tensor, after: Tensor, cells: tuple[int, int]) -> Tensor:
     """(B, 1, *cells): 1 in and beside the latent cells where two batches of pictures differ, and 0 where they agree."""
     difference = F.adaptive_avg_pool2d((after - before).abs().amax(1, keepdim=True), cells)
@@ -47,23 +58,22 @@ def braid(
     x: Tensor,
     sigmas: Tensor,
     operators: Mapping[int, Operator],
-    apply: Callable[[str, Tensor], Tensor],
+    apply: Callable[[Operator, Tensor], Tensor],
     noise: Noise,
     first: int = 0,
 ) -> Tensor:
-    """One pass from noisy `x`, with steps numbered from `first`. `apply(name, clean)` edits a prediction."""
+    """One pass from noisy `x`, with steps numbered from `first`. `apply` edits a prediction, and may resize it."""
     own = {step - first: operator for step, operator in operators.items() if 0 <= step - first < len(sigmas) - 1}
-    warps = {step: operator for step, operator in own.items() if operator.name != "project"}
+    warps = {step for step, operator in own.items() if operator.name != "project"}
     # A sampler's history is void once the picture has changed, so it starts again after each operator.
     for start, end in pairwise(sorted({0, *warps, *(step + 1 for step in own), len(sigmas) - 1})):
         clean = None
         if start in warps:
             # The sampler takes this step from the warped picture under fresh noise. For Euler that is Equation 9.
-            name, key = warps[start]
-            clean = apply(name, model.predict(x, sigmas[start]))
-            x = model.renoise(clean, sigmas[start], noise.like(clean, Purpose.OPERATOR, key))
+            clean = apply(own[start], model.predict(x, sigmas[start]))
+            x = model.renoise(clean, sigmas[start], noise.like(clean, Purpose.OPERATOR, own[start].key))
         x, clean = model.run(x, sigmas[start : end + 1], first + start, clean)
         if end - 1 in own.keys() - warps:
             # A projection keeps the run's own noise, so where it changes nothing the run goes on undisturbed.
-            x = x + model.renoise(apply("project", clean) - clean, sigmas[end], torch.zeros_like(x))
+            x = x + model.renoise(apply(own[end - 1], clean) - clean, sigmas[end], torch.zeros_like(x))
     return x

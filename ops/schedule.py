@@ -17,12 +17,14 @@ DRAFT_PLAIN_STEPS = 7  # a run has this many steps without a warp before its war
 PROJECTIONS = (0.42, 0.3, 0.2)  # their levels after a last twist at 0.5 or above
 HEALING = 0.2  # the level of a step that is added to heal a seam
 KEEPING = 0.32  # a last step from no higher than this keeps what was projected
+LATEST_GROWTH = 0.7  # below this level, a picture that was begun at half the side would stay soft
 RECIPE = ("warm_up", "first_twist", "untwist", "last_twist", "warm_up_limit")
 
 
 class Operator(NamedTuple):
     name: str  # droste, twist, untwist or project
     key: int = 0  # names its fresh noise, whatever the number of steps
+    coarse: bool = False  # its result has half the side
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ class Schedule:
     warm_up_limit: int = 0  # the most warm-up operators; 0 puts one on every step
     exact: str = "auto"
     levels: str = "auto"
+    coarse_start: bool = False
     start: str = "untwisted"
 
     def __post_init__(self) -> None:
@@ -85,7 +88,8 @@ class Schedule:
 
     def place(self, levels: Sequence[float], travel: Sequence[float] = ()) -> dict[int, Operator]:
         """The operator of each step that has one. Steps of time travel, along `travel`, are numbered on."""
-        placed = self._switches(levels)
+        growth = self.growth(levels)
+        placed = {step: each._replace(coarse=step < growth) for step, each in self._switches(levels).items()}
         if not self.projects:
             return placed
         steps, done = len(levels) - 1, max(placed, default=-1)
@@ -98,6 +102,12 @@ class Schedule:
             if free and level > levels[-1]:
                 placed[min(free, key=lambda step: abs(free[step] - level))] = Operator("project")
         return placed
+
+    def growth(self, levels: Sequence[float]) -> int:
+        """The first step at full size: the first twist's, or if that is late, the last early warm-up's."""
+        placed = self._switches(levels) if self.coarse_start else {}
+        first = min((step for step, operator in placed.items() if operator.name == "twist"), default=0)
+        return max((step for step in placed if step <= first and levels[step] >= LATEST_GROWTH), default=0)
 
     def _switches(self, levels: Sequence[float]) -> dict[int, Operator]:
         steps = len(levels) - 1

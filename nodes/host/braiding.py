@@ -1,6 +1,6 @@
 """The braid as one of the host's samplers."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import comfy.model_patcher
@@ -10,13 +10,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ...ops.braid import braid, changed_cells, travel_sigmas
+from ...ops.braid import braid, travel_sigmas
 from ...ops.geometry import Geometry
 from ...ops.noise import Noise, Purpose
 from ...ops.schedule import HEALING, REFERENCE_STEPS, Operator, Schedule
-from ...ops.warps import Warps, size_of
-from .pictures import Codec, compute_device, poll, upscale
-from .places import Places
+from ...ops.warps import size_of
+from .operators import Operators
+from .pictures import poll
 from .sampling import levels_of, refuse_caches, sigma_at, stock_sigmas
 from .stepping import StockModel
 
@@ -61,71 +61,6 @@ def _batch_indices(x: Tensor, seed: int) -> list[int]:
     return found.tolist()
 
 
-class Operators:
-    """Applies operators to clean latents during one run. Whatever can fail is tried before the first step."""
-
-    def __init__(self, model: StockModel, vae: Any, geometry: Geometry, upscale_model: Any, names: set[str]) -> None:
-        self.model, self.guider, self.upscale_model = model, model.inner_model.denoiser.inner_model, upscale_model
-        self.codec = Codec(vae, self.guider.inner_model)
-        # Some VAEs misreport their stride, so a corner of the latent is taken there and back.
-        corner = self.codec.decode(model.latent_image[:1, ..., :8, :8])
-        cells = size_of(self.codec.encode(corner))
-        height, width = (
-            n * p // c for n, p, c in zip(size_of(model.latent_image), size_of(corner), cells, strict=True)
-        )
-        self.warps = Warps(geometry, (height, width), compute_device(), poll, len(model.latent_image))
-        for name in sorted(names):
-            scale = self._enlarged(name, corner).shape[-1] // corner.shape[-1]
-            self.warps.prepare(name, (height * scale, width * scale))
-        self.places = Places(model, self.guider, self.codec, self.warps)
-        self.placed = {name: self.places.moved(name) for name in {_stage(name) for name in names - {"project"}}}
-        self.stages: list[Tensor] = []
-        self.previous = ""
-        self._reload()
-
-    def __call__(self, name: str, clean: Tensor) -> Tensor:
-        before = self.codec.decode(clean)
-        pictures = self.warps(name, self._enlarged(name, before))
-        edited = self.codec.encode(pictures).to(clean)
-        if name == "project":
-            edited = clean.lerp(edited, changed_cells(before, pictures, size_of(clean)).to(clean).view_as(clean[:, :1]))
-        else:
-            if self.previous == name == "droste":
-                self.stages.pop()
-            self.stages.append(pictures.cpu())
-            self.previous = name
-            self.places.enter(self.placed[_stage(name)])
-        self._reload()
-        mask = self.model.extra_args.get("denoise_mask")
-        return edited if mask is None else self.model.latent_image.lerp(edited, mask)
-
-    def _enlarged(self, name: str, pictures: Tensor) -> Tensor:
-        # Enhancing every noisy warm-up picture would darken it (Appendix B), and a projection only shrinks.
-        enlarge = name in ("twist", "untwist") and self.upscale_model is not None
-        return upscale(self.upscale_model, pictures) if enlarge else pictures
-
-    def _reload(self) -> None:
-        """The VAE or the upscaler may have evicted the guider's models, and their LoRAs with them."""
-        main = self.guider.model_patcher
-        held = [value for value in vars(self.guider).values() if isinstance(value, comfy.model_patcher.ModelPatcher)]
-        others = {"additional_models": [model for model in held if not model.is_clone(main)]}
-        conds = self.guider.conds | {"": [others]}
-        comfy.sampler_helpers.prepare_sampling(main, self.model.latent_image.shape, conds, self.guider.model_options)
-
-    def rewind(self, sigmas: Tensor) -> None:
-        """Take the host's keyframes, which only ever move forward, back to the first of these sigmas."""
-        groups = {cond["hooks"] for _, _, conds in self.places.prompts for cond in conds if cond.get("hooks")}
-        for hook in (hook for group in groups for hook in group.hooks):
-            hook.reset()
-            hook.hook_keyframe.prepare_current_keyframe(float(sigmas[0]) * (1 + 1e-6), {"sample_sigmas": sigmas})
-        if groups:
-            self.guider.model_patcher.clean_hooks()
-
-
-def _stage(name: str) -> str:
-    return "twist" if name == "twist" else "droste"
-
-
 class BraidSampler(comfy.samplers.KSAMPLER):
     """Wraps a stock sampler. `items` numbers the batch for noise; `on_done` receives the run's operators."""
 
@@ -161,7 +96,8 @@ class BraidSampler(comfy.samplers.KSAMPLER):
         if schedule.time_travel:
             # Travelling above the start would repaint more of a starting picture than denoise allows.
             travel = travel_sigmas(sigmas, min(sigma_at(model_sampling, schedule.time_travel), float(sigmas[0])))
-        placed = schedule.place(levels_of(model_sampling, sigmas), levels_of(model_sampling, travel))
+        levels = levels_of(model_sampling, sigmas)
+        placed, growth = schedule.place(levels, levels_of(model_sampling, travel)), schedule.growth(levels)
         steps, seed = len(sigmas) - 1, extra_args["seed"] or 0
         total = steps + len(travel[1:])
 
@@ -170,26 +106,27 @@ class BraidSampler(comfy.samplers.KSAMPLER):
             if callback:
                 callback(state | {"i": step * steps // total})
 
-        # What looks its sigma up in the run's own must find the healing step and the start of time travel there.
         options = comfy.model_patcher.create_model_options_clone(extra_args["model_options"])
-        known = torch.cat([sigmas, travel[:1]]).unique().flip(0)
-        options.setdefault("transformer_options", {})["sample_sigmas"] = known
         fresh = Noise(seed, self.items or _batch_indices(x, seed))
         model = StockModel(self.sampler, denoiser, x, sigmas, extra_args | {"model_options": options}, fresh, report)
-        operators = Operators(model, self.vae, self.geometry, self.upscale_model, self._names(placed))
+        # What looks its sigma up in the run's own must find the healing step, coarse steps and time travel's start.
+        known = torch.cat([sigmas, travel[:1], model.coarse_sigmas(sigmas[: growth and growth + 1])])
+        options.setdefault("transformer_options", {})["sample_sigmas"] = known.unique().flip(0)
+        applied = [placed[step] for step in sorted(placed)] + [Operator("project")] * schedule.projects
+        operators = Operators(model, self.vae, self.geometry, self.upscale_model, applied, growth > 0)
+        model.on_rise = operators.places.rewind
         try:
+            operators.places.enter(operators.first)
+            if growth:
+                x = model.coarsened(x, sigmas[0], size_of(model.latent_image))
             x = braid(model, x, sigmas, placed, operators, fresh)
             if len(travel):
-                operators.rewind(travel)
                 x = model.renoise(x, travel[0], fresh.like(x, Purpose.TIME_TRAVEL))
                 x = braid(model, x, travel, placed, operators, fresh, steps)
         finally:
             operators.places.enter(operators.places.given)
         self.on_done(operators)
         return x
-
-    def _names(self, placed: Mapping[int, Operator]) -> set[str]:
-        return {operator.name for operator in placed.values()} | ({"project"} if self.schedule.projects else set())
 
     def _check(self, denoiser: Any, x: Tensor, levels: list[float], model_options: dict[str, Any]) -> None:
         if x.ndim < 4 or x.shape[2:-2].numel() > 1:

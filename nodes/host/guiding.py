@@ -1,8 +1,6 @@
 """Conditioning that is tied to places, shared out among the windows of a field."""
 
-import copy
 from collections.abc import Sequence
-from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -17,7 +15,7 @@ from ...hyperbolic.viewing.projections import resolve, view_of
 from ...ops.canvas import Canvas
 from ...ops.geometry import Size
 from .pictures import compute_device, poll
-from .sampling import positional_conditioning
+from .sampling import with_hints
 
 REGION, MASK = "escher_region", "escher_mask"
 PROMPTS = ("positive", "negative")
@@ -48,14 +46,26 @@ def with_places_set_aside(conditioning: Any, view: Size) -> list[Any]:
     return result
 
 
+def _unshareable(guider: Any) -> str | None:
+    """The name of any conditioning whose places cannot be shared out, once the guider has prepared it."""
+    for cond in (cond for conds in guider.conds.values() for cond in conds):
+        if cond.get("gligen") is not None:
+            return "a GLIGEN box"
+        if "c_concat" in cond["model_conds"]:
+            return "an inpainting or control model's picture"
+    patches = guider.model_options.get("transformer_options", {}).get("patches", {})
+    if any(hasattr(patch, "image") for group in patches.values() for patch in group):
+        return "a ControlNet model patch"
+    return None
+
+
 class Guide:
     """Turns windows' frames into conditioning, from the conds that a guider has prepared for one window."""
 
     def __init__(self, guider: Any, space: Space, cover: Cover, shape: Sequence[int], pixels: int) -> None:
         """`shape` is that of a window's latent, after its channels, and `pixels` its side."""
         self.conds, self.space, self.cover, self.shape, self.pixels = guider.conds, space, cover, shape, pixels
-        bare = {name: [cond | {"control": None} for cond in conds] for name, conds in self.conds.items()}
-        if found := positional_conditioning(SimpleNamespace(conds=bare, model_options=guider.model_options)):
+        if found := _unshareable(guider):
             raise ValueError(
                 f"The conditioning includes {found}, which would repeat in every window of the field. Remove it."
             )
@@ -98,29 +108,16 @@ class Guide:
             found.setdefault(tuple(self._present(name, window) for name in PROMPTS), []).append(window)
         return list(found.values())
 
-    def _control(self, control: Any, windows: Sequence[int], copies: dict[int, Any]) -> Any:
-        """A ControlNet that shares its weights with the given one, and holds these windows' hints."""
-        if control is not None and id(control) not in copies:
-            own = copies[id(control)] = copy.copy(control)
-            own.cond_hint = own.control_input = None
-            if control.cond_hint_original is not None:
-                own.cond_hint_original = self._parts(control.cond_hint_original, windows, self.pixels)
-            own.extra_concat_orig = [self._parts(v, windows, self.pixels) for v in control.extra_concat_orig]
-            own.previous_controlnet = self._control(control.previous_controlnet, windows, copies)
-            clones = getattr(control, "multigpu_clones", {})
-            own.multigpu_clones = {device: self._control(clone, windows, copies) for device, clone in clones.items()}
-        return copies.get(id(control))
-
     def conditioning(self, windows: Sequence[int], device: torch.device) -> dict[str, Any]:
         """Both prompts for a batch from one group. They are kept, so that a hint is encoded only once."""
         if tuple(windows) not in self.made:
             made = self.made[tuple(windows)] = {name: [] for name in PROMPTS}
-            controls: dict[int, Any] = {}
+            control = with_hints(lambda hint: self._parts(hint, windows, self.pixels))
             for name in PROMPTS:
                 present = self._present(name, windows[0])
                 for i in present:
                     cond = dict(self.conds[name][i])
-                    cond["control"] = self._control(cond.get("control"), windows, controls)
+                    cond["control"] = control(cond.get("control"))
                     if len(present) > 1 and self.masks[name].shape[-1] > 1:
                         mask = self.masks[name][i, list(windows)] + FAINT**2
                         cond["mask"] = mask.view(len(windows), *self.shape).to(device)

@@ -1,5 +1,8 @@
 """The host's samplers, schedulers and conditioning, as the braid and the fields need them."""
 
+import copy
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import comfy.model_sampling
@@ -23,19 +26,23 @@ def stock_sigmas(model: Any, sampler_name: str, scheduler: str, steps: int, deno
     return comfy.samplers.KSampler(model, steps, "cpu", sampler_name, scheduler, denoise).sigmas
 
 
-def positional_conditioning(guider: Any) -> str | None:
-    """The name of any conditioning that is tied to places in the picture, once the guider has prepared it."""
-    for cond in (cond for conds in guider.conds.values() for cond in conds or ()):
-        if cond.get("control") is not None:
-            return "a ControlNet"
-        if any(cond.get(key) is not None for key in ("area", "mask", "gligen")):
-            return "an area or a mask"
-        if "c_concat" in cond["model_conds"]:
-            return "an inpainting or control model's picture"
-    patches = guider.model_options.get("transformer_options", {}).get("patches", {})
-    if any(hasattr(patch, "image") for group in patches.values() for patch in group):
-        return "a ControlNet model patch"
-    return None
+def with_hints(change: Callable[[Tensor], Tensor]) -> Callable[[Any], Any]:
+    """What copies ControlNets, which keep their weights, with changed hints. Those that were shared stay shared."""
+
+    @cache
+    def copied(control: Any) -> Any:
+        if control is None:
+            return None
+        own = copy.copy(control)
+        own.cond_hint = own.control_input = None
+        if control.cond_hint_original is not None:
+            own.cond_hint_original = change(control.cond_hint_original)
+        own.extra_concat_orig = [change(mask) for mask in control.extra_concat_orig]
+        own.previous_controlnet = copied(control.previous_controlnet)
+        own.multigpu_clones = {gpu: copied(clone) for gpu, clone in getattr(control, "multigpu_clones", {}).items()}
+        return own
+
+    return copied
 
 
 def refuse_caches(model_options: dict[str, Any], reason: str) -> None:

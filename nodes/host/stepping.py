@@ -1,6 +1,7 @@
 """A stock sampler that can be stopped and started at any step."""
 
 import inspect
+import math
 from collections.abc import Callable
 from itertools import count
 from typing import Any
@@ -11,7 +12,10 @@ from comfy.k_diffusion.sampling import sample_euler, sample_sa_solver, sample_sa
 from comfy.samplers import KSamplerX0Inpaint
 from torch import Tensor
 
+from ...ops.braid import coarse_level, pooled
+from ...ops.geometry import Size
 from ...ops.noise import Noise, Purpose
+from .sampling import levels_of, sigma_at
 
 POST_CFG = "sampler_post_cfg_function"
 NEED_TWO_STEPS = (uni_pc.sample_unipc, uni_pc.sample_unipc_bh2)
@@ -37,7 +41,10 @@ class _Unmasked:
 
 
 class StockModel(KSamplerX0Inpaint):
-    """A denoiser of the host's kind, whose protected picture and `extra_args` are the braid's to change."""
+    """A denoiser of the host's kind, whose protected picture and `extra_args` are the braid's to change.
+
+    It is told the sigmas of the full size, and gives a coarse latent its own.
+    """
 
     def __init__(
         self,
@@ -53,6 +60,8 @@ class StockModel(KSamplerX0Inpaint):
         self.sampler, self.fresh, self.report = sampler, fresh, report
         self.extra_args, self.model_sampling = dict(extra_args), denoiser.inner_model.inner_model.model_sampling
         self.draws, self.step, self.last = count(), 0, x
+        self.shape, self.lowest = x.shape, math.inf
+        self.on_rise: Callable[[Tensor], None] = lambda sigmas: None  # told the next sigmas when the noise has risen
         self.given: Tensor | None = None
         self.stop: Tensor | None = None
         if hasattr(denoiser, "latent_image"):
@@ -82,7 +91,22 @@ class StockModel(KSamplerX0Inpaint):
             function(told)
         return self.last
 
+    def coarse_sigmas(self, sigmas: Tensor) -> Tensor:
+        levels = levels_of(self.model_sampling, sigmas.flatten())
+        return sigmas.new_tensor([sigma_at(self.model_sampling, coarse_level(v)) for v in levels]).view_as(sigmas)
+
+    def _sigmas_for(self, x: Tensor, sigmas: Tensor) -> Tensor:
+        return sigmas if x.shape == self.shape else self.coarse_sigmas(sigmas)
+
+    def coarsened(self, x: Tensor, sigma: Tensor, cells: Size) -> Tensor:
+        """A state at half the side."""
+        return pooled(x, cells) * (2 * self.coarse_sigmas(sigma) / sigma)
+
     def run(self, x: Tensor, sigmas: Tensor, step: int, clean: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        sigmas = self._sigmas_for(x, sigmas)
+        if sigmas[0] > self.lowest:
+            self.on_rise(sigmas)
+        self.lowest = float(sigmas[-1])
         function, options = self.sampler.sampler_function, self.sampler.extra_options
         # A single step to zero is the prediction itself, though not every sampler takes it.
         if len(sigmas) == 2 and (sigmas[1] == 0 or function in NEED_TWO_STEPS):
@@ -108,7 +132,7 @@ class StockModel(KSamplerX0Inpaint):
         return x, self.last
 
     def predict(self, x: Tensor, sigma: Tensor) -> Tensor:
-        return self(x, sigma * x.new_ones(len(x)), **self.extra_args)
+        return self(x, self._sigmas_for(x, sigma) * x.new_ones(len(x)), **self.extra_args)
 
     def renoise(self, clean: Tensor, sigma: Tensor, noise: Tensor) -> Tensor:
-        return self.model_sampling.noise_scaling(sigma, noise, clean, False)
+        return self.model_sampling.noise_scaling(self._sigmas_for(clean, sigma), noise, clean, False)
