@@ -10,6 +10,15 @@ import { cameraFrame } from "./surface.mjs";
 const LARGEST_SIDE = 2560;
 const CAPTION = "position:absolute;font:12px sans-serif;color:#eee;text-shadow:0 0 3px #000,0 0 3px #000;pointer-events:none";
 
+const divisor = (a, b) => (b ? divisor(b, a % b) : a);
+
+/** Whole sides of about this scale, in exactly the same proportion if that loses few pixels. */
+function scaled(shape, scale) {
+  const common = divisor(...shape);
+  const exact = Math.floor(common * scale + 1e-6) / common;
+  return shape.map((side) => Math.round(side * (exact > 0.95 * scale ? exact : scale)));
+}
+
 export class Viewer {
   /** `home()` gives the author's camera, and `onMove(camera)` hears of every change that the user makes. */
   constructor({ home, onMove = () => {}, offersRepairs = false }) {
@@ -101,7 +110,7 @@ export class Viewer {
     const shape = print?.height ? [print.width, print.height] : isFramed ? usualShape(field, projection, print?.width ?? 2) : room;
     const fit = Math.min(room[0] / shape[0], room[1] / shape[1]);
     const ratio = Math.min(devicePixelRatio, LARGEST_SIDE / Math.max(...shape) / fit);
-    const [width, height] = shape.map((side) => Math.ceil(side * fit * ratio - 0.5));
+    const [width, height] = scaled(shape, fit * ratio);
     // At a zoom of 1, a flat field's rectangle just fits.
     const { rectangle } = field;
     const zoom = camera.zoom * (rectangle ? Math.min(width / rectangle[0], height / rectangle[1]) / Math.min(width, height) : 1);

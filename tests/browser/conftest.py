@@ -9,12 +9,17 @@ from playwright.sync_api import sync_playwright
 from skimage import data
 from spandrel.architectures.Compact import Compact
 
+from support.editor import Editor
 from support.hosting import HOST, ROOT
 from support.models import randomised
 
 FLAGS = [
     "--use-angle=swiftshader",
     "--enable-unsafe-swiftshader",
+    # Only WebGL needs the emulated GPU. Everything else is drawn ten times faster without it.
+    "--disable-gpu-compositing",
+    "--disable-gpu-rasterization",
+    "--disable-accelerated-2d-canvas",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
 
@@ -35,6 +40,7 @@ def server(tmp_path_factory):
     )
     (base / "output" / "escher").mkdir(parents=True)
     shutil.copy(ROOT / "tests/hyperbolic/fixtures/v1_disc.escher", base / "output/escher/field_00001.escher")
+    shutil.copytree(ROOT / "tests/hyperbolic/fixtures", base / "input" / "fields")
     os.environ["ESCHER_TESTS"] = str(ROOT / "tests")
     with serve(HOST, base) as running:
         shutil.copy(f"{data.data_dir}/astronaut.png", base / "input" / "example.png")
@@ -54,3 +60,18 @@ def browser():
 def page(browser):
     with browser.new_context(viewport={"width": 1400, "height": 950}) as context:
         yield context.new_page()
+
+
+@pytest.fixture(scope="session")
+def open_editor(browser, server):
+    """One page for all tests, because the frontend takes seconds to load."""
+    with browser.new_context(viewport={"width": 1400, "height": 950}) as context:
+        yield Editor(context.new_page(), server)
+
+
+@pytest.fixture(params=["classic", "vue"])
+def editor(request, open_editor):
+    """The frontend under each node renderer, with an empty history."""
+    open_editor.begin(vue=request.param == "vue")
+    yield open_editor
+    open_editor.end(request.node.name)

@@ -3,6 +3,7 @@
 import base64
 import io
 import os
+import time
 from pathlib import Path
 
 import numpy as np
@@ -43,41 +44,13 @@ def open_template(page, name):
     page.get_by_test_id(f"template-workflow-{name}").wait_for(state="detached")
 
 
-def widgets(page, node_type):
-    script = (
-        "type => Object.fromEntries(app.graph.nodes.find(n => n.type === type).widgets.map(w => [w.name, w.value]))"
-    )
-    return page.evaluate(script, node_type)
-
-
-def set_widgets(page, node_type, **values):
-    script = """([type, values]) => {
-        for (const w of app.graph.nodes.find(n => n.type === type).widgets) if (w.name in values) w.value = values[w.name];
-    }"""
-    page.evaluate(script, [node_type, values])
-    page.wait_for_timeout(450)
-
-
-def centre_on(page, node_type):
-    page.evaluate(
-        """type => {
-            const node = app.graph.nodes.find(n => n.type === type);
-            app.canvas.ds.scale = 1;
-            app.canvas.ds.offset = [500 - node.pos[0], 150 - node.pos[1]];
-            app.canvas.setDirty(true, true);
-        }""",
-        node_type,
-    )
-    page.wait_for_timeout(700)
-
-
-def drag(page, locator, start, end):
+def drag(page, locator, start, end, steps=4):
     """Between fractions of an element's box."""
     box = locator.bounding_box()
     (x0, y0), (x1, y1) = ((box["x"] + x * box["width"], box["y"] + y * box["height"]) for x, y in (start, end))
     page.mouse.move(x0, y0)
     page.mouse.down()
-    page.mouse.move(x1, y1, steps=4)
+    page.mouse.move(x1, y1, steps=steps)
     page.mouse.up()
 
 
@@ -91,10 +64,26 @@ def image_file(file):
     return torch.from_numpy(np.array(Image.open(file).convert("RGB")))[None] / 255
 
 
+def settle(page):
+    """Pointer moves arrive with one frame, panels hear of them in the next, and the viewer draws in the third."""
+    page.evaluate("async () => { for (let i = 0; i < 3; i++) await new Promise(requestAnimationFrame); }")
+
+
+def eventually(page, check, seconds=20):
+    """Waits for assertions to hold, as files and messages arrive. Gives what `check` returns."""
+    deadline = time.monotonic() + seconds
+    while True:
+        settle(page)
+        try:
+            return check()
+        except AssertionError:
+            if time.monotonic() > deadline:
+                raise
+            page.wait_for_timeout(100)
+
+
 def viewer_picture(page):
-    page.wait_for_timeout(100)
-    # Pointer moves are delivered with the next frame, which a busy machine may delay for longer than that.
-    page.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
+    settle(page)
     page.locator(".escher-viewer[data-state=ready]").wait_for(timeout=120_000)
     return pixels(page.locator(".escher-viewer canvas"))
 

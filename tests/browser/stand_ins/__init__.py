@@ -1,8 +1,11 @@
-"""A node pack of tiny models that take the place of a template's loaders."""
+"""Another pack's nodes: tiny models that take the place of a template's loaders, a number, and a slow step."""
 
 import os
 import sys
+import time
+from pathlib import Path
 
+import folder_paths
 import torch
 
 sys.path.append(os.environ["ESCHER_TESTS"])
@@ -35,4 +38,34 @@ class StandIn:
         return inputs["model"], Text(), inputs["vae"]
 
 
-NODE_CLASS_MAPPINGS = {"StandIn": StandIn}
+class Half:
+    RETURN_TYPES = ("FLOAT", "INT")
+    FUNCTION = "halve"
+    CATEGORY = "Escher/toy"
+
+    @classmethod
+    def INPUT_TYPES(cls):
+        return {"required": {"number": ("FLOAT", {"step": 0.001})}}
+
+    def halve(self, number):
+        return number / 2, int(number / 2)
+
+
+class Gate:
+    """Holds a run for as long as the input folder has a file named `closed`."""
+
+    RETURN_TYPES = ("IMAGE",)
+    FUNCTION = "wait"
+    CATEGORY = "Escher/toy"
+
+    @classmethod
+    def INPUT_TYPES(cls):
+        return {"required": {"image": ("IMAGE",)}}
+
+    def wait(self, image):
+        while Path(folder_paths.get_input_directory(), "closed").exists():
+            time.sleep(0.02)
+        return (image,)
+
+
+NODE_CLASS_MAPPINGS = {"StandIn": StandIn, "Half": Half, "Gate": Gate}
