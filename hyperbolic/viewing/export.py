@@ -50,6 +50,7 @@ def manifest(field: Field) -> dict[str, Any]:
         "undoing": group.undoing.flatten(1).tolist(),
         "slack": group.slack,
         "meanColour": (field.mean_colour[:3] / 255).tolist(),
+        "hasAlpha": field.channels == 4,
         "smallLevel": SMALL_LEVEL,
         "windows": [
             {

@@ -71,7 +71,8 @@ function follow() {
   isFollowing = true;
   followRuns(refresh);
   api.addEventListener("graphChanged", refresh);
-  document.addEventListener("litegraph:set-graph", refresh, true);
+  // The host looks for changes when a button is released, which is before a menu's command makes them.
+  for (const type of ["click", "litegraph:set-graph"]) document.addEventListener(type, refresh, true);
   tabs().$onAction(({ name, after }) => name === "openWorkflow" && after(refresh));
 }
 

@@ -82,20 +82,20 @@ export class Prompt {
     return takers.map(([user]) => user).filter((user) => isLink(this.inputs(user)[name]) && this.inputs(user)[name][0] === id);
   }
 
-  /** How many inputs differ from an `earlier` prompt's: among a node's `names`, or all of them, and all that feeds those. */
-  changes(earlier, id, names, seen = new Set()) {
-    if (seen.has(id)) return 0;
-    seen.add(id);
-    if (earlier[id]?.class_type !== this.type(id)) return 1;
-    const [{ inputs, widgets }, before] = [this.entry(id), earlier[id].inputs];
+  /** How many inputs differ between a node and one of an `earlier` prompt: among `names`, or all, and all that feeds those. */
+  changes(id, earlier, earlierId, names, seen = new Set()) {
+    if (seen.has(`${id} ${earlierId}`)) return 0;
+    seen.add(`${id} ${earlierId}`);
+    if (earlier[earlierId]?.class_type !== this.type(id)) return 1;
+    const [{ inputs, widgets }, before] = [this.entry(id), earlier[earlierId].inputs];
     let count = 0;
     for (const name of names ?? Object.keys({ ...inputs, ...before })) {
-      const now = inputs[name];
+      const [now, then] = [inputs[name], before[name]];
       // Wildcards, comments and dates in a text are replaced as it is sent.
       const isRewritten = !isLink(now) && widgets[name]?.serializeValue && !/^[^{%/]+$/.test(String(now));
       if (now === UNCOMPARED || isRewritten) continue;
-      if (String(now ?? "") !== String(before[name] ?? "")) count++;
-      else if (isLink(now)) count += this.changes(earlier, now[0], undefined, seen);
+      if (isLink(now) && isLink(then) && now[1] === then[1]) count += this.changes(now[0], earlier, then[0], undefined, seen);
+      else if ((now ?? "") !== (then ?? "")) count++;
     }
     return count;
   }

@@ -63,18 +63,21 @@ export function followRuns(onChange) {
 }
 
 /**
- * Two of a node's reports under a key, each {items, changes(names)} or undefined.
- * `exact` is from the last run of any tab in which the inputs `names`, or all, were what they are now.
- * `last` is this tab's last. A tab that was reloaded, or opened from a PNG, has none, and takes the one most like it.
+ * Two reports under a key for a node, each {run, items, changes(names)} or undefined.
+ * `exact` is the last with the inputs `names`, or all, as they are now. It may be from any tab or node, since the host
+ * does not run again what it has cached.
+ * `last` is the node's last in this tab. After a reload, or in a dropped PNG, it has none, and takes the one most like it.
  */
 export function reports(prompt, id, key, names) {
-  const found = [...runs.values()]
-    .filter((run) => run.outputs[id]?.[key] && run.prompt?.[id]?.class_type === prompt.type(id))
-    .map((run) => ({ run, items: run.outputs[id][key], changes: (some = names) => prompt.changes(run.prompt, id, some) }))
-    .reverse();
-  const earlier = found.filter(({ run }) => run.tab === BEFORE_THIS_PAGE && run.workflow === rootGraph().id);
-  const own = found.find(({ run }) => run.tab === tabs().activeWorkflow);
+  const found = [...runs.values()].reverse().flatMap((run) =>
+    Object.entries(run.outputs)
+      .filter(([node, output]) => output[key] && run.prompt?.[node]?.class_type === prompt.type(id))
+      .map(([node, output]) => ({ run, node, items: output[key], changes: (some = names) => prompt.changes(id, run.prompt, node, some) })),
+  );
+  const its = found.filter(({ node }) => node === id);
+  const own = its.find(({ run }) => run.tab === tabs().activeWorkflow);
   const exact = found.find((report) => !report.changes());
+  const earlier = its.filter(({ run }) => run.tab === BEFORE_THIS_PAGE && run.workflow === rootGraph().id);
   const closest = () => earlier.map((report) => [report.changes(), report]).sort(([a], [b]) => a - b)[0]?.[1];
   return { exact, last: own ?? exact ?? closest() };
 }

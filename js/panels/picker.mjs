@@ -9,12 +9,12 @@ const FRAMES = ["EscherFrame", "EscherFrameFromMask"];
 // Those that take a geometry, the most telling first, with the inputs that their picture depends on. Others make their own.
 const TAKERS = {
   EscherTilingMotif: undefined,
-  EscherWarp: ["image"],
+  EscherWarp: ["image", "operator"],
   EscherKSampler: undefined,
   EscherTilingField: ["image", "mask"],
   EscherZoomLoop: ["image"],
   EscherSampler: undefined,
-  EscherFrameFromMask: ["image"],
+  EscherFrameFromMask: undefined,
   EscherFrame: undefined,
 };
 // Stock nodes that pass on a picture with its shape and content.
@@ -84,9 +84,10 @@ function isIdle(prompt, frame) {
 /** The picture to show, and a note if it may not be the one that will be used. */
 function pictureFor(prompt, user, report) {
   const type = prompt.type(user);
-  const { plain, result } = valueOf(report) ?? {};
+  const same = report?.changes() === 0 ? report : reports(prompt, user, "escher_used", TAKERS[type]).exact;
+  const { plain, result } = valueOf(same ?? report) ?? {};
   const [used, start] = [loaded("temp", plain), startOf(prompt, user)];
-  if (used && !report.changes(TAKERS[type] && [...TAKERS[type], "operator"])) return { picture: used };
+  if (used && same) return { picture: used };
   if (takesSpiral(prompt, user) && !used) {
     const like = start.picture ?? loaded("temp", result);
     return { picture: grid(like ? [like.width, like.height] : start.shape), note: "A grid stands in for the untwisted picture." };

@@ -125,6 +125,7 @@ class Gpu {
     this.bind(0, this.sum);
     gl.uniform3fv(at("bounds"), field.bounds);
     gl.uniform3fv(at("meanColour"), field.meanColour);
+    gl.uniform1i(at("hasAlpha"), field.hasAlpha);
     gl.uniform1i(at("colours"), field.undoing.length);
     gl.drawArrays(gl.TRIANGLES, 0, 3);
     return this.canvas;

@@ -20,6 +20,11 @@ uniform float zoom;
 uniform mat3 camera;
 uniform highp usampler2D places; // the bits of each pixel's folded point, and of its squared size
 
+float checks() { // behind what is transparent
+  ivec2 square = ivec2(gl_FragCoord.x, screen.y - gl_FragCoord.y) / 8;
+  return .6 + .2 * float((square.x + square.y) % 2);
+}
+
 vec4 project(vec2 p, vec2 extent) { ${PROJECTIONS[projection].glsl} }
 
 vec4 seen(vec2 offset) {
@@ -81,8 +86,6 @@ void main() {
   float size = min(folded.w / (4. * halfWidth * halfWidth), .25) * texels * texels;
   float level = floor(log2(max(size / 2.25, 1.)) / 2.);
   float spread = sqrt(max((size + 1.) / 12. - exp2(2. * level) / 4., 0.)) / texels;
-  ivec2 square = ivec2(gl_FragCoord.x, screen.y - gl_FragCoord.y) / 8;
-  float checks = .6 + .2 * float((square.x + square.y) % 2); // behind what is transparent
 
   colour = vec4(0.);
   for (int copy = 0; copy < copies; copy++) {
@@ -94,7 +97,7 @@ void main() {
     if (weight == 0.) continue;
     vec4 mean = vec4(0.);
     for (int i = 0; i < 4; i++) mean += textureLod(picture, place + spread * (vec2(i % 2, i / 2) * 2. - 1.), level) / 4.;
-    colour += vec4(mix(mean.rgb + checks * (1. - mean.a), vec3(1., .55, .15), tint), 1.) * weight;
+    colour += vec4(mix(mean.rgb + checks() * (1. - mean.a), vec3(1., .55, .15), tint), 1.) * weight;
   }
   if (colour.a == 0.) discard;
 }`;
@@ -103,6 +106,7 @@ export const resolveShader = (projection) => `${common(projection)}
 uniform sampler2D picture;
 uniform vec3 bounds, meanColour; // a bound of 0 is none
 uniform int colours;
+uniform bool hasAlpha; // then a print is transparent where the field ends, and not black
 out vec4 colour;
 
 float edge(vec2 offset) {
@@ -125,5 +129,6 @@ void main() {
   vec2 step = vec2(1., 0.);
   float slope = length(vec2(edge(step) - edge(-step), edge(step.yx) - edge(-step.yx)));
   float coverage = clamp(2. * edge(vec2(0.)) / max(slope, 1e-12) + .5, 0., 1.);
-  colour = vec4(turnHue(sum.a > 1e-4 ? sum.rgb / sum.a : meanColour, float(shade) / float(colours)) * coverage, 1.);
+  vec3 shown = turnHue(sum.a > 1e-4 ? sum.rgb / sum.a : meanColour, float(shade) / float(colours));
+  colour = vec4(mix(vec3(hasAlpha ? checks() : 0.), shown, coverage), 1.);
 }`;

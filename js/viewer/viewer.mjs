@@ -8,7 +8,7 @@ import { Stream } from "./streaming.mjs";
 import { cameraFrame } from "./surface.mjs";
 
 const LARGEST_SIDE = 2560;
-const CAPTION = "position:absolute;font:12px sans-serif;color:#eee;text-shadow:0 0 3px #000,0 0 3px #000;pointer-events:none";
+const CAPTION = "position:absolute;font:12px sans-serif;color:#eee;background:#000a;border-radius:4px;padding:3px 6px;pointer-events:none";
 
 const divisor = (a, b) => (b ? divisor(b, a % b) : a);
 
@@ -36,8 +36,8 @@ export class Viewer {
     });
     this.bar = element("div", "position:absolute;left:6px;top:6px;display:none;gap:4px", {}, this.menu,
       button("Home", () => this.goHome()), button("Full screen", () => this.toggleFullScreen()));
-    this.label = element("div", `${CAPTION};right:8px;top:10px;color:#ff9632`);
-    this.status = element("div", `${CAPTION};left:8px;right:8px;bottom:6px`);
+    this.label = element("div", `${CAPTION};right:6px;top:7px;color:#ff9632`);
+    this.status = element("div", `${CAPTION};left:6px;bottom:6px;margin-right:6px`);
     this.element = element("div", "position:relative;width:100%;height:100%;background:#181818;outline:none",
       { className: "escher-viewer", tabIndex: 0 }, this.stage, this.bar, this.label, this.status);
     listen(this);
@@ -128,6 +128,7 @@ export class Viewer {
       this.label.hidden = !(stream && this.print);
       const busy = this.element.dataset.state === "loading";
       this.status.textContent = failure?.message ?? (busy ? "Loading…" : note || (stream && !this.hasMoved ? HINT : ""));
+      this.status.hidden = !this.status.textContent;
     });
   }
 

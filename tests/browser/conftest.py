@@ -44,7 +44,7 @@ def server(tmp_path_factory):
     os.environ["ESCHER_TESTS"] = str(ROOT / "tests")
     with serve(HOST, base) as running:
         shutil.copy(f"{data.data_dir}/astronaut.png", base / "input" / "example.png")
-        running.request("/settings", {"Comfy.TutorialCompleted": True})
+        running.request("/settings", {"Comfy.TutorialCompleted": True, "Comfy.Minimap.Visible": False})
         yield running
 
 
@@ -73,5 +73,13 @@ def open_editor(browser, server):
 def editor(request, open_editor):
     """The frontend under each node renderer, with an empty history."""
     open_editor.begin(vue=request.param == "vue")
+    yield open_editor
+    open_editor.end(request.node.name)
+
+
+@pytest.fixture
+def classic(request, open_editor):
+    """Likewise under the classic renderer alone."""
+    open_editor.begin(vue=False)
     yield open_editor
     open_editor.end(request.node.name)

@@ -1,18 +1,24 @@
 """A frame painted in ComfyUI's own Mask Editor, with its default brush."""
 
 import torch
+from comfy_server import node
 
-from support.browsing import centre_on, image_file, open_app, open_template, screenshot, set_widgets
+from support.browsing import screenshot
 from support.frames import framed, nested
 from support.pictures import centres, photo
 
 
-def test_a_frame_traced_with_the_default_brush_receives_the_copy(page, server, figure):
-    server.request("/settings", {"Comfy.VueNodes.Enabled": False})
-    open_app(page, server)
-    open_template(page, "01_photo_spiral")
-    set_widgets(page, "EscherConformal", periods=0)
-    centre_on(page, "LoadImage")
+def test_a_frame_traced_with_the_default_brush_receives_the_copy(classic, figure):
+    page = classic.page
+    nodes = {
+        "photo": node("LoadImage", image="example.png"),
+        "spiral": node("EscherConformal", periods=0),
+        "frame": node("EscherFrameFromMask", geometry=["spiral", 0], mask=["photo", 1]),
+        "warp": node("EscherWarp", image=["photo", 0], geometry=["frame", 0], feather=0.02),
+        "save": node("SaveImage", images=["warp", 0]),
+    }
+    classic.open(nodes)
+    classic.look_at("photo")
     page.wait_for_function("app.graph.nodes.find(n => n.type === 'LoadImage').imgs?.length")
     page.evaluate("""() => {
         app.canvas.selectNode(app.graph.nodes.find(n => n.type === 'LoadImage'));
@@ -37,11 +43,9 @@ def test_a_frame_traced_with_the_default_brush_receives_the_copy(page, server, f
     page.get_by_role("button", name="Save").last.click()
     canvas.wait_for(state="detached")
     page.wait_for_function("app.graph.nodes.find(n => n.type === 'LoadImage').widgets[0].value.includes('clipspace')")
-    reply = page.evaluate("async () => app.api.queuePrompt(0, await app.graphToPrompt())")
-    saved = next(
-        out["images"][0] for out in server.wait(reply["prompt_id"]).values() if out["images"][0]["type"] == "output"
-    )
-    result = image_file(server.base / "output" / saved["subfolder"] / saved["filename"])
+    classic.look_at("spiral")
+    page.get_by_text("A frame sets the centre and size").wait_for()
+    result = classic.rendered()
 
     x, y = centres(512, 512)
     inside = torch.maximum((x - 250).abs(), (y - 340).abs())

@@ -5,8 +5,11 @@ import pytest
 import torch
 from comfy_server import node
 
-from support.browsing import PACK_URL, drag, eventually, settle
-from support.pictures import psnr
+from escher.hyperbolic.space.surface import FLAT, HYPERBOLIC, SPHERE
+from escher.hyperbolic.viewing.cameras import Camera
+from escher.hyperbolic.viewing.projections import PROJECTIONS, usual_size
+from support.browsing import PACK_URL, drag, eventually, fixture_field, printed, settle
+from support.pictures import error, psnr
 
 RED, GREEN, BLUE = 0xFF0000, 0x00FF00, 0x0000FF
 
@@ -103,7 +106,9 @@ def test_a_dropped_picture_shows_the_field_that_it_was_printed_from(editor):
     editor.run()
     shows(editor, BLUE)
     editor.drop(picture, 1000, 500)
-    editor.page.wait_for_function("name => app.extensionManager.workflow.activeWorkflow.filename === name", arg=picture.stem)
+    editor.page.wait_for_function(
+        "name => app.extensionManager.workflow.activeWorkflow.filename === name", arg=picture.stem
+    )
     editor.look_at("viewer")
     shows(editor, GREEN)
 
@@ -144,6 +149,30 @@ def test_the_print_is_the_framed_view_on_the_node_and_in_full_screen(editor, fig
     assert min(scores) >= 35
 
 
+SURFACES = {"v2_endless": HYPERBOLIC, "v1_sphere": SPHERE, "v2_wallpaper": FLAT, "v2_frieze": FLAT}
+# The node's size, and the print's.
+SHAPES = [((700, 560), (2048, 0)), ((420, 760), (1200, 1800)), ((420, 760), (3000, 1000)), ((700, 560), (832, 1152))]
+
+
+@pytest.mark.parametrize("name", SURFACES)
+def test_the_print_is_the_framed_view_for_every_projection_and_shape(classic, name, figure):
+    editor, field, scores = classic, fixture_field(name), {}
+    camera = {"camera_x": 0.4, "camera_y": -0.2, "rotation": 20, "zoom": 1.2}
+    start(editor, saved_field(name, **camera) | printing())
+    for room, (width, height) in SHAPES:
+        editor.on_node("viewer", f"node.setSize({list(room)}); app.canvas.setDirty(true, true)")
+        editor.set("print", width=width, height=height)
+        for projection in PROJECTIONS[SURFACES[name]].keys() - {"cube"}:
+            editor.set("viewer", projection=projection)
+            seen = editor.view()
+            wanted = height or usual_size(field.space, projection, width)[0]
+            assert seen.shape[1] == pytest.approx(seen.shape[2] * wanted / width, abs=1)
+            score = psnr(seen, printed(field, Camera(projection, *camera.values()), seen))
+            scores[projection] = min(score, scores.get(projection, score))
+    figure(", ".join(f"{projection} {score:.1f} dB" for projection, score in sorted(scores.items())))
+    assert min(scores.values()) >= 35
+
+
 def test_a_panoramas_render_prints_the_viewers_view(editor):
     view = {"projection": "perspective", "camera_x": 0.4, "camera_y": -0.3, "zoom": 1.5}
     start(editor, saved_field("v1_sphere", **view) | printing(projection="equirectangular"))
@@ -164,10 +193,10 @@ def test_a_projection_left_over_from_another_surface_gives_way(editor):
 
 
 def test_the_frame_follows_a_print_through_a_reroute_a_subgraph_and_linked_values(editor):
-    linked = {"tall": node("Half", number=96), "way": node("Reroute", camera=["viewer", 0])}
+    linked = {"tall": node("Half", number=96 + editor.serial / 1000), "way": node("Reroute", camera=["viewer", 0])}
     editor.open(saved_field("v1_disc") | linked | printing(height=["tall", 1]))
     editor.set("print", camera=["way", 0])
-    editor.on_node("print", "app.graph.convertToSubgraph(new Set([node]))")
+    editor.command("print", "Comfy.Graph.ConvertToSubgraph")
     editor.look_at("viewer")
     editor.run()
 
@@ -178,10 +207,18 @@ def test_the_frame_follows_a_print_through_a_reroute_a_subgraph_and_linked_value
     eventually(editor.page, shaped)
     editor.set("tall", number=50)
     eventually(editor.page, lambda: has_text(editor, "Another node sets height"))
+    shaped()
 
 
 def has_text(editor, text):
     assert text in editor.panel(".escher-viewer").inner_text()
+
+
+def test_repairs_are_tinted_on_request(classic):
+    start(classic, saved_field("v1_disc", zoom=3))
+    plain = classic.view()
+    classic.page.get_by_role("button", name="Repairs").click()
+    assert error(classic.view(), plain) > 0.01
 
 
 def test_a_slow_drag_moves_a_magnified_view(editor):
@@ -194,7 +231,9 @@ def test_a_slow_drag_moves_a_magnified_view(editor):
         editor.page.mouse.move(x + step, y)
         settle(editor.page)
     editor.page.mouse.up()
-    assert camera_of(editor)["camera_x"] == pytest.approx(-2 * 3 / 12 / (min(box["width"], box["height"]) / 2), rel=0.02)
+    assert camera_of(editor)["camera_x"] == pytest.approx(
+        -2 * 3 / 12 / (min(box["width"], box["height"]) / 2), rel=0.02
+    )
 
 
 def test_a_place_on_a_rolled_sphere_follows_the_pointer(editor):
@@ -250,9 +289,8 @@ def test_a_flight_starts_from_the_viewers_camera(editor):
     assert psnr(seen, first[:, : seen.shape[1], : seen.shape[2]]) > 28
 
 
-def test_many_viewers_share_one_context_and_leave_nothing_behind(open_editor):
-    editor = open_editor
-    editor.begin(vue=False)
+def test_many_viewers_share_one_context_and_leave_nothing_behind(classic):
+    editor = classic
     start(editor, plain_field(RED))
     others = [f"viewer {index}" for index in range(19)]
     editor.add({title: node("EscherFieldViewer", field=["field", 0]) for title in others})
@@ -302,4 +340,3 @@ def test_many_viewers_share_one_context_and_leave_nothing_behind(open_editor):
         PACK_URL,
     )
     assert result == {"contexts": 0, "lost": False, "grew": True, "leaked": 0, "left": 0}
-    editor.end("many_viewers")

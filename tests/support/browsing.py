@@ -10,6 +10,11 @@ import numpy as np
 import torch
 from PIL import Image
 
+from escher.hyperbolic.storage import load_field
+
+from .hosting import ROOT, run
+from .pictures import centres
+
 PACK_URL = "/extensions/ComfyUI-Escher"
 # The stock templates are not installed, and the host's own policy stops its look-ups of nodes and models online.
 HOST_NOISE = ("/templates/index", "core workflow templates", "Content Security Policy")
@@ -69,7 +74,7 @@ def settle(page):
     page.evaluate("async () => { for (let i = 0; i < 3; i++) await new Promise(requestAnimationFrame); }")
 
 
-def eventually(page, check, seconds=20):
+def eventually(page, check, seconds=12):
     """Waits for assertions to hold, as files and messages arrive. Gives what `check` returns."""
     deadline = time.monotonic() + seconds
     while True:
@@ -86,6 +91,20 @@ def viewer_picture(page):
     settle(page)
     page.locator(".escher-viewer[data-state=ready]").wait_for(timeout=120_000)
     return pixels(page.locator(".escher-viewer canvas"))
+
+
+def fixture_field(name):
+    return load_field(ROOT / "tests/hyperbolic/fixtures" / f"{name}.escher", 2**32)
+
+
+def printed(field, camera, seen):
+    """The print of a view at its size, over the viewer's checks where it is transparent."""
+    height, width = seen.shape[1:3]
+    image = run("EscherFieldRender", field=field, camera=camera, width=width, height=height)[0]
+    if image.shape[-1] == 3:
+        return image
+    x, y = centres(height, width)
+    return (0.6 + 0.2 * ((x // 8 + y // 8) % 2))[None, ..., None].lerp(image[..., :3], image[..., 3:])
 
 
 def screenshot(page, name):

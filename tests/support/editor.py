@@ -30,12 +30,13 @@ TABS = "app.extensionManager.workflow"
 class Editor:
     def __init__(self, page, server):
         self.page, self.server, self.errors = page, server, watch_errors(page)
-        self.gate, self.looked_at = server.base / "input" / "closed", None
+        self.gate, self.looked_at, self.serial = server.base / "input" / "closed", None, 0
         page.on("dialog", lambda dialog: dialog.accept())
         open_app(page, server)
 
     def begin(self, vue):
-        self.vue = vue
+        """`serial` sets a test's workflow apart from those that have run, whose results would rightly be shown."""
+        self.vue, self.serial = vue, self.serial + 1
         self.errors.clear()
         self.server.request("/history", {"clear": True})
         self.page.evaluate("(vue) => app.extensionManager.setting.set('Comfy.VueNodes.Enabled', vue)", vue)
@@ -55,7 +56,6 @@ class Editor:
         """In a tab of its own, whose name is returned."""
         name = uuid.uuid4().hex[:6]
         self.page.evaluate("([workflow, name]) => app.loadGraphData(workflow, true, true, name)", [workflow, name])
-        self.page.evaluate("app.extensionManager.toast.removeAll()")
         return name
 
     def open(self, nodes):
@@ -75,6 +75,12 @@ class Editor:
 
     def on_node(self, title, script):
         return self.page.evaluate(f"(title) => {{ const node = {FIND}; {script} }}", title)
+
+    def command(self, title, name):
+        """One of the frontend's commands on a node, as if clicked in a menu."""
+        self.on_node(title, "app.canvas.deselectAll(); app.canvas.selectNode(node)")
+        self.page.evaluate("(name) => { app.extensionManager.command.execute(name); document.body.click(); }", name)
+        settle(self.page)
 
     def values(self, title):
         return self.on_node(title, "return Object.fromEntries(node.widgets.map(({ name, value }) => [name, value]))")
