@@ -149,8 +149,7 @@ class Tiling:
                 x, y = self._view("twist", given).locate(points)
             else:
                 x, y = given.to_pixels(*(v / self.half_width for v in self.surface.log(points)))
-            plain = Read(x, y, weight)
-            return plain.turned(shades / self.colours) if self.colours > 1 else plain
+            return Read(x, y, weight, shades / self.colours if self.colours > 1 else None)
 
         def reads(x: Tensor, y: Tensor) -> list[Read]:
             if operator in ("droste", "untwist"):

@@ -5,13 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 import comfy.utils
+import torch
 from comfy_api.latest import io
 from torch import Tensor
 
 from ..hyperbolic.covers.layout import LARGEST_WINDOW, Layout
 from ..hyperbolic.field import Field
 from ..hyperbolic.painting.editing import MENDING, plan_spot
-from ..hyperbolic.painting.importing import enlarged, enlarged_size, image_field, with_alpha, with_poles, without_seams
+from ..hyperbolic.painting.importing import enlarged, enlarged_size, image_field, with_poles, without_seams
 from ..hyperbolic.painting.regions import Region
 from ..hyperbolic.space.space import Space
 from ..hyperbolic.space.surface import SPHERE
@@ -20,12 +21,14 @@ from ..hyperbolic.viewing.placing import Placed
 from ..hyperbolic.viewing.projections import resolve, view_of
 from ..ops.canvas import Canvas
 from ..ops.resample import premultiply
+from ..ops.warps import with_alpha
 from . import sockets
 from .field_sockets import custom_sampling, field_output
 from .host.guiding import in_region
 from .host.memory import free_memory, require_memory
 from .host.painting import Sampling
-from .host.pictures import compute_device, poll, to_planes, upscale
+from .host.pictures import compute_device, poll, to_planes
+from .host.upscaling import upscale
 from .sockets import number
 from .tilings import cut_out
 from .views import CATEGORY, FLAT_NAMES, camera_inputs, chosen_camera
@@ -65,7 +68,7 @@ class EscherImageToField(io.ComfyNode):
     @classmethod
     def execute(cls, image: Tensor, layout: Layout, mask: Tensor | None = None, **view: Any) -> io.NodeOutput:
         layout.require_fit(0, free_memory())
-        picture, camera = with_alpha(cut_out(image, mask)[0]), chosen_camera(**view)
+        picture, camera = with_alpha(cut_out(image, mask), torch.ones(1, 1))[0], chosen_camera(**view)
         if layout.surface == SPHERE and camera.projection == "auto" and image.shape[2] < PANORAMA * image.shape[1]:
             camera = replace(camera, projection="perspective")
         if resolve(layout.surface, camera.projection) == "equirectangular":
@@ -193,7 +196,7 @@ class EscherFieldUpscale(io.ComfyNode):
         progress = comfy.utils.ProgressBar(len(sizes))
 
         def one(picture: Tensor) -> Tensor:
-            large = upscale(upscale_model, picture.to(compute_device()))
+            large = upscale(upscale_model, picture)
             progress.update(1)
             return large
 

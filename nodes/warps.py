@@ -1,29 +1,36 @@
 """Warps and zoom loops of finished pictures."""
 
-from itertools import cycle
+import math
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import cycle, starmap
 from typing import Any
 
 import torch
+from comfy.utils import repeat_to_batch_size
 from comfy_api.latest import io
 from torch import Tensor
 
+from ..ops.enlarging import BLOCK, Upscaler
 from ..ops.geometry import Geometry, Size
-from ..ops.spirals.checking import better_geometry
+from ..ops.spirals.checking import require_repeating
 from ..ops.spirals.spiral import Spiral, Tracked
-from ..ops.spirals.zoom import zoom_frames
-from ..ops.warps import Edit, Warp, each, size_of, with_transparency
+from ..ops.spirals.zoom import MOST_TEXELS, zoom_frames
+from ..ops.warps import Warp, each, silhouette, with_alpha
 from . import sockets
-from .frames import settings_of
-from .host.pictures import poll, to_image, to_masks, to_pictures, upscale
+from .host.memory import reserved_device
+from .host.pictures import empty_masks, picture_size, poll, to_image, to_masks, to_pictures, to_planes
+from .host.upscaling import upscaler
 from .host.video import encode_video, even, frame_count
 from .spirals import require_spiral
 
 OPERATORS = ["twist", "untwist", "droste", "project", "unroll"]
+RUN_PIXELS = 1 << 23  # of sources and results together; the pictures of a run share one plan
 
 
-def _size(pictures: Tensor, width: int, height: int) -> Size:
+def _size(source: Size, width: int, height: int) -> Size:
     """A side left at 0 keeps the picture's shape."""
-    rows, columns = size_of(pictures)
+    rows, columns = source
     scale = width / columns or height / rows or 1
     size = height or max(1, round(rows * scale)), width or max(1, round(columns * scale))
     if max(size) > sockets.LARGEST_SIDE and (width or height):
@@ -31,18 +38,27 @@ def _size(pictures: Tensor, width: int, height: int) -> Size:
     return size
 
 
-def _require_repeating(pictures: Tensor, geometry: Geometry | Tracked) -> None:
-    for own, picture in zip(cycle(each(geometry, len(pictures))), pictures.split(1)):
-        poll()
-        if isinstance(own, Spiral) and (found := better_geometry(picture, own)):
-            raise ValueError(
-                f"image does not repeat under this geometry, and would be scrambled. It does with {settings_of(found)}. "
-                "Set those, or connect Escher Find Spiral."
-            )
+def _runs(geometry: Geometry | Tracked, count: int, pixels: int) -> list[tuple[Geometry, slice]]:
+    """A batch in runs that share a geometry, and are small enough to work on at once."""
+    geometries = each(geometry, count)
+    step = max(1, RUN_PIXELS // pixels) if len(geometries) == 1 else 1
+    return [(own, slice(start, start + step)) for own, start in zip(cycle(geometries), range(0, count, step))]
 
 
-def _enlarger(upscale_model: Any) -> Edit:
-    return lambda pictures: pictures if upscale_model is None else upscale(upscale_model, pictures)
+def _joined(parts: Iterator[Tensor], count: int) -> Tensor:
+    """Runs of pictures as an IMAGE, with no more than one of them held beside it."""
+    part = to_image(next(parts))
+    if len(part) == count:
+        return part
+    whole = part.new_empty(count, *part.shape[1:])
+    for rows in whole.split(len(part)):
+        rows.copy_(to_image(next(parts)) if part is None else part)
+        part = None
+    return whole
+
+
+def _device(pixels: int, enlarging: Upscaler | None) -> torch.device:
+    return reserved_device(pixels + (BLOCK**2 if enlarging else 0))
 
 
 class EscherWarp(io.ComfyNode):
@@ -60,7 +76,9 @@ class EscherWarp(io.ComfyNode):
             io.Combo.Input("operator", options=OPERATORS, tooltip=operator),
             *sockets.sides(0, 0, sockets.LARGEST_SIDE, "0 keeps the input's shape."),
             sockets.feather(0),
-            sockets.upscale_model("Enlarges the picture first, which keeps magnified parts and large prints sharp."),
+            sockets.upscale_model(
+                "Enlarges the parts of the picture that are magnified, which keeps them and large prints sharp."
+            ),
             io.Mask.Input("mask", optional=True, tooltip="A mask to warp along with the picture."),
         ]
         outputs = [io.Image.Output(), io.Mask.Output(tooltip="The warped mask; empty if none is connected.")]
@@ -85,20 +103,37 @@ class EscherWarp(io.ComfyNode):
         upscale_model: Any = None,
         mask: Tensor | None = None,
     ) -> io.NodeOutput:
-        pictures = to_pictures(image)
-        if isinstance(geometry, Tracked) and len(pictures) == 1:
-            pictures = pictures.expand(len(geometry.spirals), -1, -1, -1)
-        size = _size(pictures, width, height)
-        sockets.require_pixels(len(pictures), size)
-        pictures = with_transparency(pictures, geometry, operator)
-        warp = Warp(geometry, operator, size_of(pictures), feather, poll)
-        if operator == "project":
-            _require_repeating(pictures, geometry)
+        if isinstance(geometry, Tracked) and len(image) == 1:
+            image = image.expand(len(geometry.spirals), *image.shape[1:])
+        count, source, enlarging = len(image), picture_size(image), upscaler(upscale_model)
+        size = _size(source, width, height)
+        sockets.require_pixels(count, size)
+        pixels = math.prod(source) + math.prod(size)
+        runs, device = _runs(geometry, count, pixels), _device(max(pixels, RUN_PIXELS), enlarging)
+        # If one picture of a batch is a cut-out, all need an alpha.
+        opaque = torch.ones(1, 1) if any(silhouette(own, operator) is not None for own, _ in runs) else None
+        warp_of = lru_cache(1)(lambda own: Warp(own, operator, source, feather, poll))
+
+        def given(own: Geometry, run: slice) -> Tensor:
+            return with_alpha(with_alpha(to_pictures(image[run], device), silhouette(own, operator)), opaque)
+
+        def warped(own: Geometry, run: slice) -> Tensor:
+            pictures, warp = given(own, run), warp_of(own)
+            for picture in pictures.split(1) if operator == "project" and isinstance(own, Spiral) else ():
+                poll()
+                require_repeating(picture, own, warp.copies)
+            return warp(pictures, size, upscaler=enlarging)
+
+        result = _joined(starmap(warped, runs), count)
         if mask is None or not mask.any():
-            masks = torch.zeros(len(pictures), 1, *size)
-        else:
-            masks = warp(to_masks(mask, len(pictures), size_of(pictures)), size, pictures)
-        return io.NodeOutput(to_image(warp(pictures, size, enlarge=_enlarger(upscale_model))), to_image(masks)[..., 0])
+            return io.NodeOutput(result, empty_masks(count, size))
+        planes = repeat_to_batch_size(to_planes(mask), count)
+
+        def moved(own: Geometry, run: slice) -> Tensor:
+            pictures = given(own, run)
+            return warp_of(own)(to_masks(planes[run], len(pictures), source, device), size, pictures)
+
+        return io.NodeOutput(result, _joined(starmap(moved, runs), count)[..., 0])
 
 
 class EscherZoomLoop(io.ComfyNode):
@@ -137,16 +172,15 @@ class EscherZoomLoop(io.ComfyNode):
     ) -> io.NodeOutput:
         spiral = require_spiral(geometry, "To animate a tiling, use Escher Tiling Field and Escher Field Flight.")
         sockets.require_one(image)
-        pictures = with_transparency(to_pictures(image), spiral, "unroll")
-        size, count = even(_size(pictures, width, height)), frame_count(seconds, fps)
+        source, enlarging = picture_size(image), upscaler(upscale_model)
+        size, count = even(_size(source, width, height)), frame_count(seconds, fps)
         if max(size) > sockets.LARGEST_VIDEO_SIDE:
             raise ValueError(
                 f"image is {size[1]} x {size[0]}. Set width and height to at most {sockets.LARGEST_VIDEO_SIDE}."
             )
-        _require_repeating(pictures, spiral)
-        frames = zoom_frames(
-            pictures[0], spiral, size, count, direction == "in", feather, poll, _enlarger(upscale_model)
-        )
+        device = _device(math.prod(source) + math.prod(size) + MOST_TEXELS, enlarging)
+        picture = with_alpha(to_pictures(image, device), silhouette(spiral, "unroll"))[0]
+        frames = zoom_frames(picture, spiral, size, count, direction == "in", feather, poll, enlarging)
         return io.NodeOutput(encode_video(frames, count, size, fps))
 
 

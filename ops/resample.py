@@ -10,6 +10,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
+from itertools import chain
 from typing import NamedTuple
 
 import torch
@@ -34,20 +35,7 @@ class Read(NamedTuple):
     x: Tensor
     y: Tensor
     weight: Tensor | None = None
-
-    @property
-    def hue(self) -> Tensor | None:
-        """How far the colour that is read turns around the colour wheel, in whole turns."""
-        return getattr(self, "turns", None)
-
-    def turned(self, hue: Tensor) -> "Read":
-        read = _Turned(*self)
-        read.turns = hue
-        return read
-
-
-class _Turned(Read):
-    turns: Tensor
+    hue: Tensor | None = None  # how far the colour that is read turns around the colour wheel, in whole turns
 
 
 Map = Callable[[Tensor, Tensor], Sequence[Read]]
@@ -161,7 +149,7 @@ class Footprints:
 
     def points(self, pixels: Tensor, rung: int) -> Read:
         read = self._spread(pixels, rung)
-        return read if self.hue is None else read.turned(self.hue.gather(0, pixels)[None])
+        return read if self.hue is None else read._replace(hue=self.hue.gather(0, pixels)[None])
 
     def _spread(self, pixels: Tensor, rung: int) -> Read:
         """One tap, or several whose spread, with the level's own blur, has the variance of the pixel."""
@@ -289,8 +277,13 @@ def unpremultiply_(pictures: Tensor) -> Tensor:
     return pictures
 
 
-def resample(pictures: Tensor, taps: Iterable[Taps], size: tuple[int, int]) -> Tensor:
+Detail = tuple[Tensor, Iterable[Taps]]  # what is added to some pictures, multiplied by alpha, and its own plan
+
+
+def resample(pictures: Tensor, taps: Iterable[Taps], size: tuple[int, int], details: Iterable[Detail] = ()) -> Tensor:
     """(B, C, H, W) pictures read through a plan, as (B, C, *size) in [0, 1]. A fourth channel is alpha."""
-    planes = premultiply(pictures).flatten(0, 1)
-    out = accumulate(Pyramid(planes), taps, planes.new_zeros(len(planes), size[0] * size[1]), pictures.shape[1])
+    out = pictures.new_zeros(pictures.shape[:2].numel(), size[0] * size[1])
+    for planes, group in chain([(premultiply(pictures), taps)], details):
+        accumulate(Pyramid(planes.flatten(0, 1)), group, out, pictures.shape[1])
+        del planes  # before the next is made
     return unpremultiply_(out.view(*pictures.shape[:2], *size)).clamp_(0, 1)

@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from .enlarging import Upscaler, details
 from .geometry import Geometry, Size, watched
 from .resample import plan, resample
 from .spirals.copies import Copies
@@ -38,59 +39,52 @@ def prepared(geometry: Geometry, operator: str, pictures: Tensor, size: Size) ->
     return geometry.prepared(operator, pictures, size) if isinstance(geometry, Spiral) else pictures
 
 
-def with_transparency(pictures: Tensor, geometry: Geometry | Tracked, operator: str) -> Tensor:
-    """Load Image gives a cut-out's alpha as a mask, which the geometry holds. Here it joins the colours again."""
-    outlines = [
-        g.outline if isinstance(g, Spiral) and g.reads_band(operator) else None for g in each(geometry, len(pictures))
-    ]
-    if pictures.shape[1] == 4 or not any(isinstance(outline, CutOut) for outline in outlines):
+def silhouette(geometry: Geometry, operator: str) -> Tensor | None:
+    """Load Image gives a cut-out's alpha as a mask, which the geometry holds. This is that, if the operator needs it."""
+    cut_out = isinstance(geometry, Spiral) and geometry.reads_band(operator) and geometry.outline
+    return cut_out.alpha if isinstance(cut_out, CutOut) else None
+
+
+def with_alpha(pictures: Tensor, alpha: Tensor | None) -> Tensor:
+    """Pictures that have no alpha of their own, with an (h, w) one."""
+    if pictures.shape[1] == 4 or alpha is None:
         return pictures
-    alphas = [
-        resized(outline.alpha if isinstance(outline, CutOut) else torch.ones(1, 1), pictures) for outline in outlines
-    ]
-    return torch.cat([pictures, torch.cat(alphas).expand(len(pictures), -1, -1, -1)], 1)
+    return torch.cat([pictures, resized(alpha, pictures).expand(len(pictures), -1, -1, -1)], 1)
 
 
 class Warp:
     """One operator, for (B, C, H, W) pictures. A fourth channel is alpha."""
 
     def __init__(
-        self, geometry: Geometry | Tracked, operator: str, source: Size, feather: float, poll: Callable[[], None]
+        self, geometry: Geometry, operator: str, source: Size, feather: float, poll: Callable[[], None]
     ) -> None:
         """`source` is the pictures' size, or any other of their shape."""
         self.geometry, self.operator, self.feather, self.poll = geometry, operator, feather, poll
-        self.source = source
-        self.last: tuple[Spiral, Copies] | None = None
-
-    def copies(self, geometry: Geometry) -> Copies | None:
-        """What reads a spiral along its seams, if this operator does. The latest is kept for the next picture."""
-        if not (isinstance(geometry, Spiral) and geometry.follows_seam(self.operator)):
-            return None
-        if self.last is None or self.last[0] is not geometry:
-            self.last = geometry, geometry.copies(self.source, self.feather, seamed=True)
-        return self.last[1]
+        self.copies: Copies | None = None  # what reads a spiral along its seams, if this operator does
+        if isinstance(geometry, Spiral) and geometry.follows_seam(operator):
+            self.copies = geometry.copies(source, feather, seamed=True)
 
     def __call__(
-        self, pictures: Tensor, size: Size, guides: Tensor | None = None, enlarge: Edit = lambda pictures: pictures
+        self, pictures: Tensor, size: Size, guides: Tensor | None = None, upscaler: Upscaler | None = None
     ) -> Tensor:
         """Masks take the seams and silhouettes of their `guides`, the pictures that they belong to."""
         guides = pictures if guides is None else guides
-        geometries = list(each(self.geometry, len(pictures)))
-        if self.copies(geometries[0]) or guides.shape[1] == 4:  # each picture may need a map of its own
-            geometries *= len(pictures) // len(geometries)
-        parts = zip(geometries, pictures.chunk(len(geometries)), guides.chunk(len(geometries)), strict=True)
-        results = [self._warped(*part, size, enlarge) for part in parts]
-        return torch.cat(results) if len(results) > 1 else results[0]
+        if len(pictures) == 1 or not (self.copies or upscaler or guides.shape[1] == 4):
+            return self._warped(pictures, guides, size, upscaler)
+        # Each picture needs a map, or upscaled blocks, of its own.
+        pairs = zip(pictures.split(1), guides.split(1), strict=True)
+        return torch.cat([self._warped(*pair, size, upscaler) for pair in pairs])
 
-    def _warped(self, geometry: Geometry, pictures: Tensor, guide: Tensor, size: Size, enlarge: Edit) -> Tensor:
-        own = geometry.for_picture(guide) if isinstance(geometry, Spiral) else geometry
-        pictures = enlarge(prepared(own, self.operator, pictures, size))
-        source = size_of(pictures)
-        if isinstance(own, Spiral) and own.follows_seam(self.operator) and (copies := self.copies(geometry)):
+    def _warped(self, pictures: Tensor, guide: Tensor, size: Size, upscaler: Upscaler | None) -> Tensor:
+        own = self.geometry.for_picture(guide) if isinstance(self.geometry, Spiral) else self.geometry
+        pictures = prepared(own, self.operator, pictures, size)
+        source, copies = size_of(pictures), self.copies
+        if copies and isinstance(own, Spiral) and own.follows_seam(self.operator):
             mapping = own.read(self.operator, source, size, copies, copies.seam(guide, own.view(size_of(guide))))
         else:
             mapping = own.mapping(self.operator, source, size, self.feather)
-        return resample(pictures, watched(plan(mapping, source, size, pictures.device), self.poll), size)
+        taps = watched(plan(mapping, source, size, pictures.device), self.poll)
+        return resample(pictures, taps, size, details(pictures, mapping, size, upscaler, self.poll) if upscaler else ())
 
 
 class Warps:
@@ -104,7 +98,9 @@ class Warps:
 
     def __call__(self, name: str, pictures: Tensor) -> Tensor:
         edits = self.prepare(name, size_of(pictures))
-        return torch.cat([edit(part) for edit, part in zip(edits, pictures.chunk(len(edits)), strict=True)])
+        return torch.cat(
+            [edit(part.to(self.device)) for edit, part in zip(edits, pictures.chunk(len(edits)), strict=True)]
+        )
 
     def prepare(self, name: str, source: Size) -> list[Edit]:
         if (name, source) not in self.planned:
@@ -113,9 +109,7 @@ class Warps:
 
     def _plan(self, geometry: Geometry, name: str, source: Size) -> Edit:
         if name == "project" and isinstance(geometry, Spiral) and geometry.follows_seam(name):
-            warp = Warp(geometry, name, source, FINISH_FEATHER, self.poll)
-            warp.copies(geometry)
-            return partial(warp, size=self.size)
+            return partial(Warp(geometry, name, source, FINISH_FEATHER, self.poll), size=self.size)
         mapping = geometry.braid_mapping(name, source, self.size)
         taps = list(watched(plan(mapping, source, self.size, self.device), self.poll))
         return lambda pictures: resample(prepared(geometry, name, pictures, self.size), taps, self.size)

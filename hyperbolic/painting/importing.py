@@ -17,10 +17,6 @@ from .sampling import SHARPNESS, assembled
 SEAM = 1 / 16  # of a texture's side: what is cleared on each side of edges that do not meet
 
 
-def with_alpha(picture: Tensor) -> Tensor:
-    return picture if len(picture) == 4 else torch.cat([picture, torch.ones_like(picture[:1])])
-
-
 def with_poles(panorama: Tensor) -> Tensor:
     """A (4, H, W) panorama that is wider than 2:1 is a strip around the horizon, and lacks its sky and ground."""
     height, width = panorama.shape[1:]

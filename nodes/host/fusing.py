@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from ...hyperbolic.painting.lattice import Lattice
-from ...ops.memory import halving
 from .guiding import Guide
+from .memory import halving
 from .pictures import poll
 
 if TYPE_CHECKING:

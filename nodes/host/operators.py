@@ -12,9 +12,10 @@ from ...ops.braid import changed_cells
 from ...ops.geometry import Geometry, Size
 from ...ops.schedule import Operator
 from ...ops.warps import Warps, size_of
-from .pictures import Codec, compute_device, poll, upscale
+from .pictures import Codec, compute_device, poll
 from .places import Places
 from .stepping import StockModel
+from .upscaling import upscale
 
 PATCH = 16  # pixels in a model's token; a coarse picture is made of whole ones
 

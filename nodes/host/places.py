@@ -119,9 +119,9 @@ class _Move:
         return self.codec.encode(self.warps(self.name, pictures) if self.name else pictures).to(latent)
 
     def cond(self, cond: Cond, model: Any, prompt: str, latent: Tensor, mask: Tensor | None) -> Cond:
-        if cond.get("gligen") is not None and not self.warps.geometries[0].in_place:
+        if cond.get("gligen") is not None and (self.cells != self.full or not self.warps.geometries[0].in_place):
             raise ValueError(
-                "The conditioning has a GLIGEN box, which cannot bend with the picture. Use Conditioning (Set Area)."
+                "The conditioning has a GLIGEN box, which cannot bend or shrink with the picture. Use Conditioning (Set Area)."
             )
         cond = dict(cond)
         if "area" in cond or "mask" in cond:

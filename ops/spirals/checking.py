@@ -5,7 +5,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..resample import plan, resample
-from .finding import Found, find_spiral
+from .copies import Copies
+from .finding import find_spiral
 from .spiral import Spiral
 
 SIDE = 256  # of the picture that is compared
@@ -19,12 +20,12 @@ def _detail(picture: Tensor) -> Tensor:
     )
 
 
-def _agreement(picture: Tensor, spiral: Spiral) -> float:
+def _agreement(picture: Tensor, spiral: Spiral, copies: Copies | None = None) -> float:
     """The correlation between the detail of a picture's inner copies and of what `project` would put there."""
     source = picture.shape[2], picture.shape[3]
     size = max(4, round(source[0] * SIDE / max(source))), max(4, round(source[1] * SIDE / max(source)))
     small = F.interpolate(picture[:, :3], size, mode="bilinear", antialias=True)
-    mapping = spiral.mapping("project", size, size)
+    mapping = spiral.read("project", size, size, copies or spiral.copies(size))
     projected = resample(small, plan(mapping, size, size, small.device), size)
     x, y = torch.meshgrid(*(torch.arange(n, device=small.device) + 0.5 for n in size[::-1]), indexing="xy")
     read = mapping(x, y)[0]
@@ -33,12 +34,18 @@ def _agreement(picture: Tensor, spiral: Spiral) -> float:
     return float(F.cosine_similarity(a, b, 0))
 
 
-def better_geometry(picture: Tensor, spiral: Spiral) -> Found | None:
-    """The geometry of a (1, C, H, W) picture that does not repeat under `spiral`, and clearly does under that one."""
-    if not spiral.for_picture(picture).follows_seam("project") or (own := _agreement(picture, spiral)) > REPEATING:
-        return None
+def require_repeating(picture: Tensor, spiral: Spiral, copies: Copies | None) -> None:
+    """Refuses a (1, C, H, W) picture that does not repeat under `spiral`, and clearly does under another geometry."""
+    if not spiral.for_picture(picture).follows_seam("project"):
+        return
+    if (own := _agreement(picture, spiral, copies)) > REPEATING:
+        return
     found = find_spiral(picture)
     if not (found and found.confirmed) or found.agreement < max(CLEARLY, own + BETTER):
-        return None
+        return
     # Fine copies can agree at full size where they do not in a small picture, so the two are compared alike.
-    return found if _agreement(picture, Spiral(found.family, found.recursion)) > max(REPEATING, own + BETTER) else None
+    if _agreement(picture, Spiral(found.family, found.recursion)) > max(REPEATING, own + BETTER):
+        raise ValueError(
+            f"image does not repeat under this geometry, and would be scrambled. It does with {found.settings}. "
+            "Set those, or connect Escher Find Spiral."
+        )

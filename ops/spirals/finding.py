@@ -34,6 +34,14 @@ class Found:
     agreement: float  # the correlation between the fine detail of one copy and of the next
     confirmed: bool  # whether a third copy agrees too, or is too small to tell; two alike things are no recursion
 
+    @property
+    def settings(self) -> str:
+        (x, y), family = self.recursion.center, self.family
+        return (
+            f"inset_scale {self.recursion.inset_scale:.4f}, periods {family.periods}, strands {family.strands}, "
+            f"center_x {x:.4f}, center_y {y:.4f}"
+        )
+
 
 class Blurs:
     """A (C, H, W) picture at every level of blur. Each level is stored no finer than it needs."""

@@ -9,9 +9,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..enlarging import Upscaler
 from ..geometry import Size, watched
 from ..resample import Map, Pyramid, Read, accumulate, plan, premultiply
-from ..warps import Edit, Warp, size_of
+from ..warps import Warp, size_of
+from .checking import require_repeating
 from .recursion import box
 from .spiral import Spiral
 
@@ -53,19 +55,23 @@ def zoom_frames(
     inward: bool,
     feather: float,
     poll: Callable[[], None],
-    enlarge: Edit | None = None,
+    upscaler: Upscaler | None = None,
 ) -> Iterator[Tensor]:
     """`count` (3, *size) frames of an endless zoom into a (C, H, W) twisted picture, one period in all."""
-    picture = enlarge(picture[None])[0] if enlarge else picture
     source = size_of(picture)
     given, out = spiral.view(source), spiral.view(size)
     spiral = spiral.for_picture(picture[None])
     unroll = Warp(spiral, "unroll", source, feather, poll)
-    copies = unroll.copies(spiral)
+    copies = unroll.copies
+    require_repeating(picture[None], spiral, copies)
     # Untwisted, a picture is most detailed at its far corner.
     reach = copies.inverse.magnification if copies else float(np.hypot(*box(*given.bounds).T).max())
-    around, along = strip_size(reach * min(1.25 * given.unit, out.unit), math.tau, spiral.period.real)
-    strip = F.pad(premultiply(unroll(picture[None], (around, along)))[:, :3], (0, 0, WRAP, WRAP), "circular")
+    around, along = strip_size(
+        reach * min(1.25 * given.unit * (upscaler.scale if upscaler else 1), out.unit), math.tau, spiral.period.real
+    )
+    strip = F.pad(
+        premultiply(unroll(picture[None], (around, along), upscaler=upscaler))[:, :3], (0, 0, WRAP, WRAP), "circular"
+    )
 
     def place(x: Tensor, y: Tensor) -> list[Read]:
         a, b = spiral.to_torus(*spiral.q(*out.to_plane(x, y), given, out))

@@ -5,7 +5,7 @@ import pytest
 import torch
 from comfy.cli_args import LatentPreviewMethod, args
 
-from escher.nodes.host import painting, pictures
+from escher.nodes.host import painting, upscaling
 from support.hosting import run
 from support.models import empty, tiny_upscaler, toy_inputs, with_lora
 from support.pictures import photo
@@ -105,7 +105,7 @@ def test_cancel_stops_at_once_and_the_next_run_is_right(during, monkeypatch, tmp
     inputs, upscaler, calls = toy_inputs(), tiny_upscaler(tmp_path), []
     network, field = inputs["model"].model.diffusion_model, sample(inputs)
     monkeypatch.setattr(painting, "LARGEST_BATCH", 1)
-    monkeypatch.setattr(pictures, "UPSCALE_TILE", 64)
+    monkeypatch.setattr(upscaling, "UPSCALE_TILE", 64)
 
     def film(node, **inputs):
         return run(node, **inputs, seconds=0.3, width=32).get_components().images
