@@ -61,10 +61,10 @@ def turn_hue(colours: Tensor, turns: Tensor) -> Tensor:
 def interpolate(table: Tensor, x: Tensor, y: Tensor) -> Tensor:
     """Bilinear values (C, ...) of a smooth (C, H, W) table, at fractions of its width and height."""
     grid = torch.stack([x, y], -1).view(1, 1, -1, 2).mul_(2).sub_(1)
-    return _sample(table, grid, "bilinear").view(len(table), *x.shape)
+    return sample(table, grid, "bilinear").view(len(table), *x.shape)
 
 
-def _sample(texture: Tensor, grid: Tensor, mode: str) -> Tensor:
+def sample(texture: Tensor, grid: Tensor, mode: str) -> Tensor:
     """(C, N) values at the N points of a grid in [-1, 1]."""
     points = grid.view(-1, 2)
     count = len(points)
@@ -117,7 +117,7 @@ class Taps:
 
     def read(self, source: Pyramid, channels: int = 1) -> Tensor:
         """The source's planes are pictures of `channels` each. Only those with colours have a hue to turn."""
-        values = _sample(source[self.level], self.grid, self.mode).unflatten(1, self.grid.shape[:2])
+        values = sample(source[self.level], self.grid, self.mode).unflatten(1, self.grid.shape[:2])
         if self.hue is not None and channels >= 3:
             for picture in values.split(channels):
                 picture[:3] = turn_hue(picture[:3], self.hue)

@@ -10,20 +10,31 @@ from torch import Tensor
 
 from ..space.group import Group
 from ..space.surface import Surface
-from .projections import View, to_points
+from .projections import View, band, to_points
 
 TILE = 16
 BAND_PIXELS = 1 << 21
+STRETCH = 8.0  # the length of a band view that is drawn from one camera
+
+Pair = tuple[float, float]
 
 
 class Band:
-    """Rows of a view, as tiles. Nothing here depends on the camera, so a flight keeps it."""
+    """A rectangle of a view, as tiles. Nothing here depends on the camera, so a flight keeps it.
 
-    def __init__(self, surface: Surface, view: View, top: int, bottom: int, device: torch.device) -> None:
-        self.surface, self.top, self.bottom, self.width = surface, top, bottom, view.canvas.width
-        self.rows, self.columns = -(-(bottom - top) // TILE), -(-self.width // TILE)
-        x = torch.arange(self.columns * TILE + 2, device=device) - 0.5
-        y = torch.arange(self.rows * TILE + 2, device=device) + (top - 0.5)
+    Its points are as seen after the camera has taken `hops` steps of `hop`, a distance across and down.
+    """
+
+    def __init__(
+        self, surface: Surface, view: View, rows: range, columns: range, device: torch.device, hops: int, hop: Pair
+    ) -> None:
+        self.surface, self.hops, self.hop = surface, hops, hop
+        self.top, self.bottom, self.width = rows.start, rows.stop, len(columns)
+        self.place = slice(None), slice(rows.start, rows.stop), slice(columns.start, columns.stop)
+        self.rows, self.columns = -(-len(rows) // TILE), -(-len(columns) // TILE)
+        across, down = (hops * length * _pixels_per_unit(view) for length in hop)
+        x = torch.arange(self.columns * TILE + 2, device=device) + (columns.start - 0.5 - across)
+        y = torch.arange(self.rows * TILE + 2, device=device) + (rows.start - 0.5 - down)
         self.homogeneous = view.homogeneous(*torch.meshgrid(x, y, indexing="xy"))  # with an apron of one pixel
         self.rim = view.rim(self.homogeneous)
         points = to_points(self.homogeneous)
@@ -53,10 +64,33 @@ class Band:
         return picture[..., : self.bottom - self.top, : self.width]
 
 
+def _pixels_per_unit(view: View) -> float:
+    """Along the middle of a band view."""
+    return view.canvas.unit * view.zoom * 2 / math.pi
+
+
+def _stretches(view: View) -> Iterator[tuple[range, range, int, Pair]]:
+    """Rows, columns, hops and hop. float32 cannot hold far places, so a long band view is drawn a stretch at a time."""
+    height, width = view.canvas.height, view.canvas.width
+    if view.projection is not band:
+        yield range(height), range(width), 0, (0, 0)
+        return
+    length, step = max(height, width), max(STRETCH * _pixels_per_unit(view), TILE)
+    hop, most = step / _pixels_per_unit(view), math.ceil(length / 2 / step - 0.5)
+    for hops in sorted(range(-most, most + 1), key=abs):
+        first, last = (min(max(round(length / 2 + (hops + side) * step), 0), length) for side in (-0.5, 0.5))
+        if height > width:
+            yield range(first, last), range(width), hops, (0, hop)
+        else:
+            yield range(height), range(first, last), hops, (hop, 0)
+
+
 def bands(surface: Surface, view: View, device: torch.device) -> Iterator[Band]:
-    rows = max(1, BAND_PIXELS // view.canvas.width // TILE) * TILE
-    for top in range(0, view.canvas.height, rows):
-        yield Band(surface, view, top, min(top + rows, view.canvas.height), device)
+    """Those with fewer hops come first."""
+    for rows, columns, hops, hop in _stretches(view):
+        step = max(1, BAND_PIXELS // max(len(columns), 1) // TILE) * TILE
+        for top in range(0, len(rows) if columns else 0, step):
+            yield Band(surface, view, rows[top : top + step], columns, device, hops, hop)
 
 
 def moved(matrices: Tensor, points: Tensor) -> Tensor:

@@ -1,25 +1,27 @@
 """Flights that loop."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from ...ops.canvas import Canvas
-from ...ops.resample import Read
-from ...ops.spirals.zoom import slide, strip_size
+from ...ops.resample import chunk_size
 from ..field import Field
 from ..space.group import Group, traces
 from ..space.space import Space
-from ..space.surface import HYPERBOLIC, turn
-from .bands import bands
+from ..space.surface import HYPERBOLIC, SPHERE, turn
+from .atlas import DISC, PANORAMA, Atlas, Chart, Survey, strip
+from .bands import Band, bands, moved
 from .cameras import camera_at
-from .projections import Homogeneous, View, band, equirectangular
+from .projections import View, edge_coverage, sphere_camera
 from .render import render
 
 PATHS = ("auto", "glide", "circle", "there_and_back", "spin")
 LONGEST_WORD = 3
+MOST_TEXELS = 64_000_000
+SURVEYED_CAMERAS, SURVEYED_PIXELS = 24, 16_384
 
 
 def glide(group: Group) -> tuple[Tensor, float]:
@@ -42,79 +44,147 @@ def glide(group: Group) -> tuple[Tensor, float]:
     return frame @ turn(math.atan2(heading[1], heading[0])), float(lengths[best] * laps[best])
 
 
-def cameras(space: Space, path: str, distance: float, count: int) -> list[Tensor]:
-    """`count` cameras along a spin, a swing, a circle or a flat glide; the one after the last would be the first."""
-    angles = [math.tau * frame / count for frame in range(count)]
-    if path == "spin":
-        return [turn(angle) for angle in angles]
-    if path == "glide" and space.rectangle:
-        axis = space.limits.index(math.inf)
-        period = 2 * space.rectangle[axis]
-        travels = (angle / math.tau * max(1, round(distance / period)) * period for angle in angles)
-        return [camera_at(space, travel * (axis == 0), travel * (axis == 1)) for travel in travels]
-    if path == "there_and_back":
-        return [camera_at(space, distance * math.sin(angle), 0) for angle in angles]
-    return [camera_at(space, distance * math.cos(angle), distance * math.sin(angle)) for angle in angles]
+class Route(NamedTuple):
+    """A loop, and the chart that suits it, centred on a frame. A glide only slides along that, by `length` in all."""
+
+    camera: Callable[[float], Tensor]  # at a share of the loop; 1 has the view of 0
+    chart: Chart | None
+    frame: Tensor = turn(0)
+    length: float = 0.0
 
 
-def _on_strip(field: Field, homogeneous: Tensor) -> tuple[Tensor, Tensor]:
-    """How far points lie along and across the band view or the panorama; across runs to ±π/2."""
-    x, y, t, w = homogeneous
-    if field.surface == HYPERBOLIC:
-        return (x / torch.hypot(y, w).clamp(min=1e-9)).asinh(), torch.atan2(y, w.abs())
-    return torch.atan2(x, t), torch.atan2(y, torch.hypot(x, t))
-
-
-def _detail(field: Field, view: View) -> float:
-    """Pixels per unit of the strip, where the view magnifies it most."""
-    # Denser towards the middle, so that a small disc is never missed.
-    steps = torch.linspace(-1, 1, 65, dtype=torch.float64) ** 3
-    axes = ((steps + 1) * side / 2 for side in (view.canvas.width, view.canvas.height))
-    x, y = torch.meshgrid(*axes, indexing="xy")
-    seen = torch.stack([view.homogeneous(x + i, y + j) for i, j in ((0, 0), (0.01, 0), (0, 0.01))], 1)
-    along, across = (v[1:] - v[0] for v in _on_strip(field, seen))
-    areas = (along[0] * across[1] - along[1] * across[0]).abs()
-    return float(areas[(view.rim(seen) > 0).all(0) & (areas > 0)].rsqrt().quantile(0.98)) * 0.01
-
-
-def _glide_frames(
-    field: Field, view: View, distance: float, count: int, device: torch.device, poll: Callable[[], None]
-) -> Iterator[Tensor]:
-    """Flying straight on only slides the picture along the band view or the panorama, which repeats."""
-    hyperbolic = field.surface == HYPERBOLIC
-    start, period = glide(field.space.group) if hyperbolic else (turn(0), math.tau)
-    laps = max(1, round(distance / period)) if hyperbolic else 1
-    height, width = strip_size(1.5 * _detail(field, view), math.pi, period)
-
-    def one_period(x: Tensor, y: Tensor, canvas: Canvas) -> Homogeneous:
-        x, y = x * (period / math.pi / canvas.bounds[2]), y / canvas.bounds[3]
-        return (band if hyperbolic else equirectangular)(x, y, Canvas(1, 2))
-
-    screen = bands(field.surface, View(one_period, Canvas(height, width)), device)
-    strip = render(field, screen, start, torch.empty(4, height, width, device=device), poll)[:3]
-
-    def place(x: Tensor, y: Tensor) -> list[Read]:
-        seen = view.homogeneous(x, y)
-        along, across = _on_strip(field, seen)
-        return [Read(along / period + 0.5, (across / math.pi + 0.5) * height, (view.rim(seen) > 0).float())]
-
-    phases = (frame * laps / count for frame in range(count))
-    return slide(strip, place, (view.canvas.height, view.canvas.width), phases, poll)
-
-
-def flight_frames(
-    field: Field, view: View, path: str, distance: float, count: int, device: torch.device, poll: Callable[[], None]
-) -> Iterator[Tensor]:
-    """The (3, H, W) frames of one loop."""
-    finite = math.isfinite(field.space.radius) or max(field.space.limits) < math.inf
-    if path == "glide" and finite:
+def _glide(space: Space, distance: float, start: Tensor | None) -> Route:
+    if math.isfinite(space.radius) or max(space.limits) < math.inf:
         raise ValueError(
             "path is 'glide', which would leave a finite field and never return. Choose circle or there_and_back."
         )
-    if path == "auto":
-        path = "circle" if finite else "glide"
-    if path == "glide" and field.surface.curvature:
-        return _glide_frames(field, view, distance, count, device, poll)
-    stops, screen = cameras(field.space, path, distance, count), list(bands(field.surface, view, device))
-    size = view.canvas.height, view.canvas.width
-    return (render(field, screen, stop, torch.empty(4, *size, device=device), poll)[:3] for stop in stops)
+    if space.surface == HYPERBOLIC:
+        frame, period = glide(space.group)
+        laps, seen = max(1, round(distance / period)), turn(0) if start is None else HYPERBOLIC.invert(frame) @ start
+
+        def along(share: float) -> Tensor:
+            travel = math.remainder(share * laps * period, period)
+            return space.group.home(frame @ HYPERBOLIC.step(travel, 0) @ seen)
+
+        return Route(along, strip(period), frame, laps * period)
+    first = turn(0) if start is None else start
+    if not space.rectangle:
+        return Route(lambda share: sphere_camera(4 * share, 0) @ first, PANORAMA, length=math.tau)
+    axis = space.limits.index(math.inf)
+    period = 2 * space.rectangle[axis]
+    x, y = (max(1, round(distance / period)) * period * (axis == i) for i in (0, 1))
+    return Route(lambda share: camera_at(space, x * share, y * share) @ first, None)
+
+
+def route(space: Space, path: str, distance: float, start: Tensor | None = None) -> Route:
+    """Without a `start`, a glide follows its own axis, and the other paths keep to the origin."""
+    if path == "glide" or (path == "auto" and math.isinf(space.radius) and math.isinf(max(space.limits))):
+        return _glide(space, distance, start)
+    chart, first = {HYPERBOLIC: DISC, SPHERE: PANORAMA}.get(space.surface), turn(0) if start is None else start
+    if path == "spin":
+        return Route(lambda share: first @ turn(math.tau * share), chart, first if chart is DISC else turn(0))
+
+    def place(share: float) -> tuple[float, float]:
+        cosine, sine = distance * math.cos(math.tau * share), distance * math.sin(math.tau * share)
+        return (sine, 0) if path == "there_and_back" else (cosine, sine)
+
+    x0, y0 = (0.0, 0.0) if start is None else place(0)
+    if space.surface == SPHERE:
+        # It turns about the world's axis and tilts about its own, which keeps the horizon level.
+        return Route(lambda s: sphere_camera(place(s)[0] - x0, 0) @ first @ sphere_camera(0, place(s)[1] - y0), chart)
+    camera_at(space, distance, 0)  # refuses a path that is out of sight
+    offset = space.surface.invert(camera_at(space, x0, y0)) @ first
+    return Route(lambda share: camera_at(space, *place(share)) @ offset, chart, offset if start is not None else first)
+
+
+class _Pixels(NamedTuple):
+    """A rectangle of the screen."""
+
+    place: tuple[slice, ...]
+    points: Tensor  # (3, N)
+    sides: Tensor  # (N,) on the surface
+    coverage: Tensor  # (h, w)
+
+    def seen(self, chart: Chart, camera: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Their places in a chart, and their footprints' sides there."""
+        x, y, scale = chart.locate(moved(camera[None], self.points[:, None])[:, 0])
+        return x, y, scale.mul_(self.sides)
+
+
+def _pixels(field: Field, band: Band) -> Iterator[_Pixels]:
+    """The part of a band that shows the surface. No pixel needs more detail than the field has."""
+    finest = min(2 * window.half_width / window.size for window in field.windows)
+    points, sides = band.untile(band.points), band.untile(band.sizes[None])[0].sqrt().clamp_(min=finest)
+    coverage, step = band.crop(edge_coverage(band.rim)), max(1, chunk_size(sides.device) // 2 // sides.shape[1])
+    for top in range(0, len(coverage), step):
+        rows = slice(top, top + step)
+        if len(shown := coverage[rows].amax(0).nonzero()):
+            columns = slice(int(shown[0]), int(shown[-1]) + 1)
+            place = slice(None), slice(band.top + top, min(band.top + top + step, band.bottom)), columns
+            # What lies beyond the rim is not drawn, but must stay finite.
+            part = points[:, rows, columns].where(coverage[rows, columns] > 0, turn(0)[2, :, None, None].to(points))
+            yield _Pixels(
+                place, field.surface.settle_(part.flatten(1)), sides[rows, columns].flatten(), coverage[rows, columns]
+            )
+
+
+def _survey(chart: Chart, screen: list[_Pixels], cameras: Iterable[Tensor], poll: Callable[[], None]) -> Survey:
+    step = math.ceil(math.sqrt(sum(len(part.sides) for part in screen) / SURVEYED_PIXELS))
+    probes, found = [], []
+    for part in screen:
+        numbers = torch.arange(len(part.sides), device=part.sides.device).view_as(part.coverage)
+        chosen = numbers[::step, ::step][part.coverage[::step, ::step] > 0]
+        probes.append(part._replace(points=part.points[:, chosen], sides=part.sides[chosen]))
+    for camera in cameras:
+        poll()
+        found += [torch.stack(some.seen(chart, camera)) for some in probes]
+    x, y, footprints = torch.cat(found, 1)
+    return Survey.of(chart, x, y, footprints, 2 * step)
+
+
+def flight_frames(
+    field: Field,
+    view: View,
+    path: str,
+    distance: float,
+    count: int,
+    device: torch.device,
+    poll: Callable[[], None],
+    start: Tensor | None = None,
+) -> Iterator[Tensor]:
+    """The (3, H, W) frames of one loop, the first of which is the view of the camera `start`."""
+    loop, size = route(field.space, path, distance, start), (view.canvas.height, view.canvas.width)
+    screen, shares = list(bands(field.surface, view, device)), [frame / count for frame in range(count)]
+    if loop.chart and not any(band.hops for band in screen):
+        parts, back = [part for band in screen for part in _pixels(field, band)], field.surface.invert(loop.frame)
+        stops = [0.0] if loop.length else [i / SURVEYED_CAMERAS for i in range(SURVEYED_CAMERAS)]
+        survey = _survey(loop.chart, parts, (back @ loop.camera(share) for share in stops), poll)
+        # A short flight, or one that magnifies far places, is drawn sooner frame by frame.
+        if sum(map(math.prod, survey.sizes)) <= min(MOST_TEXELS, math.prod(size) * count / 3):
+            return _read(Atlas(field, loop.chart, loop.frame, survey, device, poll), loop, parts, size, shares, poll)
+    return (render(field, screen, loop.camera(s), torch.empty(4, *size, device=device), poll)[:3] for s in shares)
+
+
+def _read(
+    atlas: Atlas,
+    loop: Route,
+    screen: list[_Pixels],
+    size: tuple[int, int],
+    shares: list[float],
+    poll: Callable[[], None],
+) -> Iterator[Tensor]:
+    back = torch.linalg.inv(loop.frame)
+
+    def taps(share: float) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+        camera = back @ loop.camera(share)
+        for x, y, footprints in (part.seen(atlas.chart, camera) for part in screen):
+            yield x, y, atlas.scales(footprints)
+
+    kept = list(taps(0)) if loop.length else None
+    for share in shares:
+        poll()
+        frame, slid = atlas.texture.new_zeros(3, *size), share * loop.length % (atlas.chart.period or 1)
+        for part, (x, y, scales) in zip(screen, kept or taps(share), strict=True):
+            colour = atlas.read(x + slid, y, scales).view(3, *part.coverage.shape)
+            torch.mul(colour, part.coverage, out=frame[part.place])
+        yield frame

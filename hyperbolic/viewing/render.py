@@ -14,7 +14,9 @@ from torch import Tensor
 
 from ...ops.resample import Footprints, Pyramid, accumulate, chunk_size, interpolate, turn_hue
 from ..field import LEVELS, WEIGHT_CELLS, Field, Window, inside, window_position, with_channels
+from ..space.space import Space
 from .bands import TILE, Band, FoldedSight, Sight, moved
+from .cameras import FARTHEST, _rounded
 from .projections import edge_coverage
 
 TEXELS = 1.5  # as in the resampler, but few enough that four taps never alias
@@ -131,9 +133,24 @@ def draw_band(
 
 def render(field: Field, screen: Iterable[Band], camera: Tensor, out: Tensor, poll: Callable[[], None]) -> Tensor:
     """Fill (4, H, W) with the picture over black, and its opacity, which is 0 where the field ends."""
+    cameras = {0: camera}
     for band in screen:
-        colour, coverage = draw_band(field, band, camera, poll)
-        rows = out[:, band.top : band.bottom]
-        rows[3] = coverage
-        rows[: len(colour)] = colour * coverage
+        if band.hops not in cameras:
+            way = 1 if band.hops > 0 else -1
+            cameras[band.hops] = _hopped(field.space, cameras[band.hops - way], *(way * v for v in band.hop))
+        colour, coverage = draw_band(field, band, cameras[band.hops], poll)
+        part = out[band.place]
+        part[3] = coverage
+        part[: len(colour)] = colour * coverage
     return out
+
+
+def _hopped(space: Space, camera: Tensor, x: float, y: float) -> Tensor:
+    """The camera further along a band view. Once a finite field is far behind, it need go no further."""
+    if space.group.repeats:
+        units = math.ceil(math.hypot(x, y))
+        for _ in range(units):
+            camera = _rounded(space.group, camera @ space.surface.step(x / units, y / units))
+        return camera
+    further = camera @ space.surface.step(x, y)
+    return further if space.surface.away(further[:, 2]) < 2 * FARTHEST else camera

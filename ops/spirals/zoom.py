@@ -1,4 +1,4 @@
-"""Loops that slide along a strip. The strip is drawn once, and every frame moves the same taps along it."""
+"""Zoom loops. The spiral is unrolled into a strip once, and every frame moves the same taps along it."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator
@@ -21,13 +21,15 @@ MOST_TEXELS = 24_000_000
 WRAP = 64  # texels repeated around a strip, and the multiple of its sides, so that its halvings tile too
 
 
-def strip_size(per_unit: float, across: float, along: float) -> Size:
+def _strip_size(per_unit: float, across: float, along: float) -> Size:
     """A strip with about `per_unit` square texels to the unit of length, as far as MOST_TEXELS allows."""
     per_unit = min(per_unit, math.sqrt(MOST_TEXELS / (across * along)))
     return math.ceil(per_unit * across / WRAP) * WRAP, math.ceil(per_unit * along / WRAP) * WRAP
 
 
-def slide(strip: Tensor, place: Map, size: Size, phases: Iterable[float], poll: Callable[[], None]) -> Iterator[Tensor]:
+def _slide(
+    strip: Tensor, place: Map, size: Size, phases: Iterable[float], poll: Callable[[], None]
+) -> Iterator[Tensor]:
     """(C, *size) frames of a (C, H, W) strip that repeats along x. `place` gives x in periods and y in texels."""
     along = strip.shape[2]
     strip = torch.cat([strip[..., -WRAP:], strip, strip, strip[..., :WRAP]], 2)
@@ -66,7 +68,7 @@ def zoom_frames(
     require_repeating(picture[None], spiral, copies)
     # Untwisted, a picture is most detailed at its far corner.
     reach = copies.inverse.magnification if copies else float(np.hypot(*box(*given.bounds).T).max())
-    around, along = strip_size(
+    around, along = _strip_size(
         reach * min(1.25 * given.unit * (upscaler.scale if upscaler else 1), out.unit), math.tau, spiral.period.real
     )
     strip = F.pad(
@@ -79,4 +81,4 @@ def zoom_frames(
 
     # Inside out, the scene's larger copies lie towards the centre.
     sign = -1 if inward == (spiral.family.strands >= 0) else 1
-    return slide(strip[0], place, size, (sign * frame / count for frame in range(count)), poll)
+    return _slide(strip[0], place, size, (sign * frame / count for frame in range(count)), poll)
