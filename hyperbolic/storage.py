@@ -12,7 +12,6 @@ from safetensors.torch import save_file
 
 from .covers.layout import SIZE_STEP
 from .field import WEIGHT_CELLS, Field, Window, halvings
-from .files import publish
 from .space.colours import MOST_COLOURS
 from .space.group import Group
 from .space.space import Space
@@ -27,7 +26,7 @@ MOST_COPIES = 1_000_000
 LARGEST_LENGTH = 1e4
 
 
-def save_field(field: Field, folder: Path, name: str) -> Path:
+def save_field(field: Field, path: Path) -> None:
     space, group, (owners, copies) = field.space, field.space.group, field.placements
     header = {
         "version": VERSION,
@@ -50,7 +49,7 @@ def save_field(field: Field, folder: Path, name: str) -> Path:
         "weights": torch.stack([window.weight for window in field.windows]),
         **{f"pixels.{i}": window.levels[0].contiguous() for i, window in enumerate(field.windows)},
     }
-    return publish(folder, name, SUFFIX, lambda path: save_file(tensors, path, {KEY: json.dumps(header)}))
+    save_file(tensors, path, {KEY: json.dumps(header)})
 
 
 def load_field(path: Path, free_memory: int) -> Field:

@@ -71,7 +71,7 @@ def filename_prefix(default: str) -> Any:
     return io.String.Input(
         "filename_prefix",
         default=default,
-        tooltip="A name in ComfyUI's output folder. A number is added; nothing is overwritten.",
+        tooltip="A name in ComfyUI's output folder, as in Save Image: %date:yyyy-MM-dd% and its kind work. A number is added; nothing is overwritten.",
     )
 
 

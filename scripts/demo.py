@@ -5,7 +5,6 @@ With a model of your own, it makes the Print Gallery picture only.
 
 import argparse
 import contextlib
-import shutil
 import tempfile
 import time
 from pathlib import Path
@@ -16,6 +15,7 @@ from comfy_server import Prompt, install, node, serve
 from environment import ROOT, enter
 
 TOY: dict[str, Any] = {"model": ["toy", 0], "vae": ["toy", 1], "positive": ["toy", 2], "negative": ["toy", 4]}
+EXAMPLE = "example.png"
 PROMPT = "A sunlit printmaker's workshop. In the middle of the back wall hangs a framed etching of this same workshop."
 
 
@@ -68,29 +68,49 @@ def jobs(photo: str) -> dict[str, Prompt]:
     }
 
 
+def place_example(photo: Path | None, folder: Path) -> None:
+    """The templates open with example.png: the given photograph, else that of the last visit, else an astronaut."""
+    from PIL import Image, ImageOps
+    from skimage import data
+
+    folder.mkdir(exist_ok=True)
+    if photo or not (folder / EXAMPLE).exists():
+        try:
+            image = ImageOps.exif_transpose(Image.open(photo or Path(data.data_dir) / "astronaut.png"))
+        except OSError as error:
+            raise RuntimeError(f"--image {photo} cannot be read ({error}). Choose a PNG, JPEG or WebP.") from error
+        (image.convert("RGB") if image.mode == "CMYK" else image).save(folder / EXAMPLE, icc_profile=None)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=ROOT / "demo-output", help="where the pictures go")
-    parser.add_argument("--image", type=Path, help="your own photograph to warp")
-    parser.add_argument("--serve", action="store_true", help="leave ComfyUI open afterwards")
+    parser.add_argument("--image", type=Path, help="your own photograph to warp, and to open the templates with")
+    parser.add_argument("--serve", action="store_true", help="leave ComfyUI open afterwards; uploads are kept in --out")
     options = own_model.parse(parser)
     if options.image and not options.image.is_file():
         parser.error(f"--image {options.image} is not a file")
     host = enter()
-    from skimage import data
-
-    photo = options.image or Path(data.data_dir) / "astronaut.png"
     out = options.out.resolve()
     out.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as folder:
         base = Path(folder)
         install(base)
-        # What is saved from the open UI must outlive the temporary folder.
-        kept = ["--user-directory", str(out)] if options.serve else []
-        with serve(host, base, "--output-directory", str(out), *kept, *own_model.server_flags(options, base)) as server:
-            name = Path(shutil.copy(photo, base / "input" / f"example{photo.suffix}")).name
+        # What is uploaded, painted or saved in the open UI must outlive the temporary folder.
+        kept = out if options.serve else base
+        place_example(options.image, kept / "input")
+        flags = [
+            "--output-directory",
+            str(out),
+            "--input-directory",
+            str(kept / "input"),
+            "--user-directory",
+            str(kept),
+        ]
+        flags += ["--preview-method", "auto" if options.serve else "none", *own_model.server_flags(options, base)]
+        with serve(host, base, *flags) as server:
             own = {"print_gallery": print_gallery(*own_model.loaders(options, options.prompt or PROMPT))}
-            for title, prompt in (own if options.model else jobs(name) | own).items():
+            for title, prompt in (own if options.model else jobs(EXAMPLE) | own).items():
                 started = time.monotonic()
                 saved = server.run(prompt | {"save": node("SaveImage", images=["picture", 0], filename_prefix=title)})
                 print(

@@ -29,8 +29,8 @@ def encode_video(frames: Iterable[Tensor], count: int, size: Size, fps: float) -
         # Equal quality for all frame types, or the first frame of a loop would look sharper than the last.
         options = {"crf": "17", "preset": "veryfast", "x264-params": "ipratio=1:pbratio=1:mbtree=0"}
         stream = container.add_stream("h264", Fraction(fps).limit_denominator(1001), options)
-        stream.height, stream.width, stream.pix_fmt = *size, "yuv420p"
         codec = stream.codec_context
+        codec.height, codec.width, codec.pix_fmt = *size, "yuv420p"
         codec.colorspace = codec.color_primaries = codec.color_trc = 1  # BT.709
         for frame in frames:
             pixels = frame.mul(255).add_(0.5).byte().movedim(0, -1).contiguous().cpu().numpy()

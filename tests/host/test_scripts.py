@@ -1,17 +1,25 @@
 """The demo and the gallery with a model of the user's own: Stable Diffusion 1.5, narrow and with random weights."""
 
 import argparse
+import asyncio
+import contextlib
+import io
+import json
 import os
+import re
+import signal
 import subprocess
 import sys
 
+import aiohttp
 import comfy.sd1_clip
 import comfy.supported_models
 import own_model
 import pytest
 import torch
 from comfy.taesd.taesd import TAESD
-from comfy_server import install, node, serve
+from comfy_server import Server, install, node, serve
+from demo import jobs
 from PIL import Image
 from safetensors.torch import save_file
 
@@ -43,17 +51,76 @@ def files(tmp_path_factory):
         path.unlink()
 
 
-def script(name, *arguments):
+def command(name, *arguments):
     ready = os.environ | {"ESCHER_READY": "1"}
-    return subprocess.run(
-        [sys.executable, ROOT / "scripts" / name, *arguments], env=ready, capture_output=True, text=True
-    )
+    return {"args": [sys.executable, ROOT / "scripts" / name, *arguments], "env": ready, "text": True}
 
 
-def test_the_demo_paints_with_a_checkpoint(files, tmp_path):
-    done = script("demo.py", "--checkpoint", files["checkpoint"], *SMALL, "--out", tmp_path)
-    assert done.returncode == 0, done.stderr
-    (picture,) = map(Image.open, tmp_path.glob("print_gallery*.png"))
+def script(name, *arguments):
+    return subprocess.run(**command(name, *arguments), capture_output=True)
+
+
+async def upload_and_watch(server):
+    """As the page does: upload a photo and a mask on it, and see whether a run sends live previews."""
+    Image.new("RGBA", (8, 8)).save(picture := io.BytesIO(), "PNG")
+    original = json.dumps({"filename": "mine.png", "type": "input"})
+    async with aiohttp.ClientSession(server.url, raise_for_status=True) as session:
+        for route, fields in (("image", {}), ("mask", {"subfolder": "clipspace", "original_ref": original})):
+            form = aiohttp.FormData(fields)
+            form.add_field("image", picture.getvalue(), filename="mine.png")
+            await session.post(f"/upload/{route}", data=form)
+        async with session.ws_connect("/ws") as socket:
+            prompt = jobs("")["circle_limit"] | {"picture": node("PreviewImage", images=["decoded", 0])}
+            prompt["sampler"]["inputs"]["steps"] = 4
+            server.run(prompt)
+            with contextlib.suppress(asyncio.TimeoutError):
+                while (await socket.receive(5)).type == aiohttp.WSMsgType.TEXT:
+                    pass
+                return not socket.closed
+    return False
+
+
+@pytest.fixture(scope="module")
+def visit(files, tmp_path_factory):
+    """One visit to the demo, from its start to Ctrl+C, with a checkpoint and a phone's photo that lies on its side."""
+    if os.name == "nt":
+        pytest.skip("needs SIGINT")
+    out, photo = tmp_path_factory.mktemp("demo"), tmp_path_factory.mktemp("phone") / "my photo.JPG"
+    (exif := Image.Exif())[0x0112] = 6
+    Image.new("RGB", (96, 64), "red").save(photo, "JPEG", exif=exif)
+    (out / "input").mkdir()
+    Image.new("RGB", (8, 8)).save(out / "input" / "last time.png")
+    options = "--checkpoint", files["checkpoint"], *SMALL, "--out", out, "--image", photo, "--serve"
+    with subprocess.Popen(**command("demo.py", *options), stdout=subprocess.PIPE) as demo:
+        try:
+            server = Server(next(found for line in demo.stdout for found in re.findall(r"http\S+", line)), out, demo)
+            seen = {"offered": server.request("/object_info/LoadImage")["LoadImage"]["input"]["required"]["image"][0]}
+            seen["previews"] = asyncio.run(upload_and_watch(server))
+        finally:
+            demo.send_signal(signal.SIGINT)
+    assert demo.returncode == 0
+    return seen | {"out": out}
+
+
+def test_the_demo_keeps_photos_and_masks_from_visit_to_visit(visit):
+    assert "last time.png" in visit["offered"]
+    assert (visit["out"] / "input" / "mine.png").is_file()
+    assert (visit["out"] / "input" / "clipspace" / "mine.png").is_file()
+
+
+def test_the_demo_shows_live_previews(visit):
+    assert visit["previews"]
+
+
+def test_the_first_template_opens_with_the_demos_photo(visit):
+    loader = json.loads((ROOT / "workflows" / "01_photo_spiral.json").read_text(encoding="utf-8"))["nodes"][0]
+    assert loader["widgets_values"][0] in visit["offered"]
+    picture = Image.open(visit["out"] / "input" / loader["widgets_values"][0])
+    assert picture.size == (64, 96) and picture.getpixel((0, 0))[0] > 250
+
+
+def test_the_demo_paints_with_a_checkpoint(visit):
+    (picture,) = map(Image.open, visit["out"].glob("print_gallery*.png"))
     assert picture.size == (64, 64)
     assert SMALL[-1] in picture.info["prompt"]
     assert '"cfg": 6' in picture.info["prompt"]
@@ -93,7 +160,8 @@ def test_the_host_accepts_fluxs_four_files(tmp_path, monkeypatch):
         (["--checkpoint", "nowhere"], "not a file"),
         (["--unet", __file__], "go together"),
         (["--prompt", "a cat"], "reads no text"),
+        (["--image", __file__], "cannot be read"),
     ],
 )
-def test_incomplete_options_are_refused(arguments, words):
-    assert words in script("demo.py", *arguments).stderr
+def test_incomplete_options_are_refused(arguments, words, tmp_path):
+    assert words in script("demo.py", *arguments, "--out", tmp_path).stderr

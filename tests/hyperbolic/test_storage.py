@@ -67,53 +67,35 @@ def test_files_of_every_version_open_whole_and_survive_saving_again(name, tmp_pa
 
     field = load(FIXTURES / f"{name}.escher")
     assert psnr(picture(field)[0], torch.from_numpy(imread(FIXTURES / f"{name}.png")) / 255) > 40
-    again = load(storage.save_field(field, tmp_path, "again"))
+    storage.save_field(field, tmp_path / "again.escher")
+    again = load(tmp_path / "again.escher")
     assert torch.equal(picture(again), picture(field))
     assert again.window_size == field.windows[0].size
     assert [(w.is_repair, w.is_kept) for w in again.windows] == [(w.is_repair, w.is_kept) for w in field.windows]
     assert field.windows[0].is_kept == (name in ("v1_tiling", "v2_wallpaper", "v2_mixed"))
 
 
-def test_nothing_is_overwritten(tiling, base):
-    (base / "output" / "same_00002.escher").write_text("someone's")
-    (base / "output" / "same_00003.escher.partial").write_text("being written")
-    assert [saved(tiling, "same") for _ in range(2)] == ["output/same_00001.escher", "output/same_00004.escher"]
-    assert (base / "output" / "same_00002.escher").read_text() == "someone's"
-
-
-@pytest.mark.parametrize("node", ["EscherSaveField", "EscherExportViewer"])
-def test_names_stay_inside_the_output_folder_and_stay_text(tiling, base, node, tmp_path):
-    def write(prefix):
-        return run(node, field=tiling, filename_prefix=prefix)["escher_saved"][0]
-
-    (base / "output" / node).symlink_to(tmp_path)
-    for prefix in ("../up", "a/../../up", "..\\up", str(tmp_path / "absolute"), f"{node}/linked", "nul\0", "x" * 300):
-        with pytest.raises(ValueError, match="filename_prefix"):
-            write(prefix)
-    assert not list(tmp_path.iterdir())
-    for prefix, kept in [
-        ("円の極限/é 'it' v1.2", "円の極限/é 'it' v1.2_"),
-        ('"</script>', "__/script__"),
-        ("", "field_"),
-        ("a..b", "a..b_"),
-    ]:
-        listed = write(prefix)
-        assert listed.startswith(f"output/{kept}")
-        assert (base / listed).is_file()
-
-
 @pytest.mark.parametrize(
-    "listed", ["output/../secret.escher", "temp/x.escher", "/secret.escher", "output/missing.escher"]
+    "listed",
+    ["output/../secret.escher", "output/..\\secret.escher", "temp/x.escher", "/secret.escher", "output/missing.escher"],
 )
 def test_loading_is_confined_too(tiling, base, listed):
     (base / "secret.escher").write_bytes((base / saved(tiling)).read_bytes())
     assert listed in node_class("EscherLoadField").validate_inputs(listed)
-    with pytest.raises(ValueError, match="outside|does not exist"):
+    with pytest.raises(ValueError, match="does not exist"):
         run("EscherLoadField", file=listed)
 
 
+def test_a_field_in_a_linked_folder_is_listed_and_opens(tiling, base, tmp_path):
+    storage.save_field(tiling, tmp_path / "far.escher")
+    (base / "input" / "drive").symlink_to(tmp_path)
+    assert "input/drive/far.escher" in node_class("EscherLoadField").INPUT_TYPES()["required"]["file"][1]["options"]
+    assert torch.equal(picture(run("EscherLoadField", file="input/drive/far.escher")), picture(tiling))
+    (base / "input" / "drive").unlink()
+
+
 def test_bad_files_name_themselves_and_the_cause(tiling, tmp_path):
-    good = storage.save_field(tiling, tmp_path, "good")
+    storage.save_field(tiling, good := tmp_path / "good.escher")
     (tmp_path / "cut.escher").write_bytes(good.read_bytes()[:-100])
     (tmp_path / "text.escher").write_text("a shopping list")
     (tmp_path / "empty.escher").touch()
@@ -131,7 +113,7 @@ def test_bad_files_name_themselves_and_the_cause(tiling, tmp_path):
     for name, cause in causes.items():
         with pytest.raises(ValueError, match=f"'{name}.escher'.*{cause}"):
             load(tmp_path / f"{name}.escher")
-    with pytest.raises(ValueError, match="good_00001.escher.*free memory"):
+    with pytest.raises(ValueError, match="good.escher.*free memory"):
         storage.load_field(good, 1000)
 
 
@@ -171,10 +153,10 @@ SAVE_FOREVER = """
 import sys, types, pathlib, torch
 sys.modules["escher"] = types.ModuleType("escher")
 sys.modules["escher"].__path__ = [sys.argv[1]]
-from escher.hyperbolic import field, storage, tiling
+from escher.hyperbolic import field, files, storage, tiling
 large = field.tiling_field(torch.rand(3, 4096, 4096), tiling.Tiling(4, 5))
 while True:
-    storage.save_field(large, pathlib.Path(sys.argv[2]), "killed")
+    files.publish(pathlib.Path(sys.argv[2]), "killed", 1, {".escher": lambda path: storage.save_field(large, path)})
 """
 
 
