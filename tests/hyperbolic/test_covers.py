@@ -82,15 +82,17 @@ def test_against_the_enlarged_4_5_layout(radius, figure):
     area = length.sinh() / length
     frames = frames[HYPERBOLIC.distances(frames[:, :, 2].T, points).argmin(0).unique()]
     ours = run("EscherDiscLayout", radius=radius, half_width=reach / 0.75, trusted_radius=reach)[0].cover
-    peaks = []
+    found = []
     for name, cover in (("{4,5}", Cover(ours.group, frames, ours.half_width)), ("rings", ours)):
         m = multiplicity(HYPERBOLIC.distances(cover.centres, points), cover.half_width)
-        peaks.append(float(m.max()))
+        mean, crowded = ((values * area).sum() / area.sum() for values in (m, m > 3))
+        found.append((len(cover.frames), mean, crowded))
         figure(
-            f"{name}: {len(cover.frames)} windows, m_eff mean {(m * area).sum() / area.sum():.2f}, peak {m.max():.2f}"
+            f"{name}: {len(cover.frames)} windows, m_eff mean {mean:.2f}, over 3 on {crowded:.1%}, peak {m.max():.2f} at {length[m.argmax()]:.2f}"
         )
-    assert len(ours.frames) < len(frames)
-    assert peaks[0] > 4.7
+    # Not the peak: where a ring of six surrounds the centre, they all meet there.
+    for rival, own, share in zip(*found, (0.6, 0.9, 0.25), strict=True):
+        assert own < share * rival
 
 
 @pytest.mark.parametrize("field_of_view", [30, 60, 80, 120])
