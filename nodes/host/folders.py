@@ -14,12 +14,14 @@ from comfy_execution.utils import get_executing_context
 
 from ...hyperbolic.storage import SUFFIX
 from ...ops.geometry import Size
+from .serving import ROOT
 
 LONGEST_NAME = 200  # bytes; file systems allow 255, and a number and suffix follow
 
 
 def _roots() -> dict[str, str]:
-    return {"output": folder_paths.get_output_directory(), "input": folder_paths.get_input_directory()}
+    output, given = folder_paths.get_output_directory(), folder_paths.get_input_directory()
+    return {"output": output, "input": given, "example": str(ROOT / "workflows")}
 
 
 def _portable(prefix: str) -> str:
@@ -94,11 +96,11 @@ def viewer_folder() -> Path:
 
 
 def field_files() -> list[str]:
-    return sorted(
+    return [
         f"{name}/{Path(path).as_posix()}"
         for name, root in _roots().items()
-        for path in glob.glob(f"**/*{SUFFIX}", root_dir=root, recursive=True)
-    )
+        for path in sorted(glob.glob(f"**/*{SUFFIX}", root_dir=root, recursive=True))
+    ]
 
 
 def field_path(listed: str) -> Path:

@@ -1,26 +1,55 @@
-"""Every template, from the Templates browser to its saved result."""
+"""Every template, from the Templates browser to its saved result; and those of the first release."""
 
 import json
+import re
+from itertools import combinations
+from pathlib import Path
 
-import comfy.supported_models
 import pytest
 
-from support.browsing import open_app, open_template, screenshot, watch_errors
-from support.hosting import ROOT
+from support.browsing import eventually, open_app, open_template, screenshot, settle, watch_errors
+from support.templates import MUTED, TEMPLATES, family_of
 
-TEMPLATES = sorted(path.stem for path in (ROOT / "workflows").glob("*.json"))
+# The first release's templates, less their notes, and the API prompts that its frontend made of them.
+RELEASED = json.loads((Path(__file__).parent / "released_workflows.json").read_text(encoding="utf-8"))
 LOADERS = {"UNETLoader": 0, "DualCLIPLoader": 1, "CLIPLoader": 1, "VAELoader": 2, "CheckpointLoaderSimple": 0}
-FAMILIES = {"flux2": "Flux2", "sdxl": "SDXL", "pixeldit": "PixelDiTT2I"}
-SMALL = {"width": 128, "height": 128, "window_size": 64, "steps": 8, "seconds": 0.2, "megapixels": 0.02}
+SMALL = {"width": 64, "height": 64, "window_size": 64, "steps": 4, "seconds": 0.1, "megapixels": 0.01}
+
+PROMPT = "async () => (await app.graphToPrompt()).output"
+BOXES = """() => app.graph.nodes.map((node) => {
+    const { x, y, width, height } = document.querySelector(`[data-node-id="${node.id}"]`)?.getBoundingClientRect() ?? {};
+    return [`${node.id} ${node.type}`, ...(width ? [x, y, width, height] : node.getBounding())];
+})"""
+SHOW_ALL = """() => {
+    const right = Math.max(...app.graph.nodes.map((node) => node.pos[0] + node.size[0]));
+    Object.assign(app.canvas.ds, { scale: Math.min(1250 / right, 0.6), offset: [100 * right / 1250, 130 * right / 1250] });
+    app.canvas.setDirty(true, true);
+}"""
 
 
 @pytest.fixture(scope="module")
 def app(browser, server):
-    server.request("/settings", {"Comfy.VueNodes.Enabled": False})
     with browser.new_context(viewport={"width": 1400, "height": 950}) as context:
         page = context.new_page()
         open_app(page, server)
         yield page, watch_errors(page)
+
+
+@pytest.fixture
+def page(app):
+    page, errors = app
+    errors.clear()
+    use_vue(page, False)
+    yield page
+    page.evaluate("""async () => {
+        const tabs = app.extensionManager.workflow;
+        for (const tab of [...tabs.openWorkflows]) if (!tabs.isActive(tab)) await tabs.closeWorkflow(tab);
+    }""")
+    assert errors == []
+
+
+def use_vue(page, vue):
+    page.evaluate("(vue) => app.extensionManager.setting.set('Comfy.VueNodes.Enabled', vue)", vue)
 
 
 def with_stand_ins(prompt, family):
@@ -38,36 +67,71 @@ def with_stand_ins(prompt, family):
     return changed
 
 
+def run_small(server, prompt, family, **options):
+    """Every node that saves must leave a file. Gives the run's UI outputs."""
+    reply = server.request("/prompt", {"prompt": with_stand_ins(prompt, family), **options})
+    assert reply["node_errors"] == {}
+    outputs = server.wait(reply["prompt_id"])
+    savers = [outputs[key] for key, node in prompt.items() if re.search("Save|Export", node["class_type"])]
+    assert savers
+    for saved in savers:
+        name = (
+            saved["escher_saved"][0]
+            if "escher_saved" in saved
+            else "output/{subfolder}/{filename}".format(**saved["images"][0])
+        )
+        assert (server.base / name).stat().st_size > 0
+    return outputs
+
+
+def assert_uncovered(page):
+    for (a, *first), (b, *second) in combinations(page.evaluate(BOXES), 2):
+        apart = any(first[i] + first[i + 2] <= second[i] or second[i] + second[i + 2] <= first[i] for i in (0, 1))
+        assert apart, f"{a} and {b} overlap"
+
+
 @pytest.mark.parametrize("name", TEMPLATES)
-def test_a_template_opens_converts_and_runs(app, server, name):
-    page, errors = app
-    errors.clear()
+def test_a_template_opens_and_runs_and_no_preview_is_covered(page, server, name):
     open_template(page, name)
-    stored = json.loads((ROOT / "workflows" / f"{name}.json").read_text(encoding="utf-8"))["nodes"]
+    stored = TEMPLATES[name]["nodes"]
     assert page.evaluate("app.graph.nodes.filter(node => !LiteGraph.registered_node_types[node.type]).length") == 0
     loaded = {str(node["id"]): node for node in page.evaluate("app.graph.serialize().nodes")}
     for node in (node for node in stored if node["type"].startswith("Escher")):
         assert (loaded[str(node["id"])].get("widgets_values") or []) == node["widgets_values"]
-    prompt = page.evaluate("async () => (await app.graphToPrompt()).output")
-    assert len(prompt) == len(stored) - 1  # all but the note
-    page.wait_for_timeout(300)
-    screenshot(page, name)
-    assert errors == []
+    prompt, family = page.evaluate(PROMPT), family_of(name)
+    assert set(prompt) == {str(node["id"]) for node in stored[:-1] if node["mode"] != MUTED}
 
-    family = FAMILIES.get(name.rpartition("_")[2], "Flux")
-    if not hasattr(comfy.supported_models, family):
-        assert "Needs ComfyUI 0.33" in stored[-1]["widgets_values"][0]
-        return
     accepted = server.request("/prompt", {"prompt": prompt})
     assert accepted["node_errors"] == {}
     # As it stands it is full size, and its model files are empty.
     while not server.request(f"/history/{accepted['prompt_id']}"):
         server.request("/interrupt", {})
-        page.wait_for_timeout(50)
-    small = server.request("/prompt", {"prompt": with_stand_ins(prompt, family)})
-    assert small["node_errors"] == {}
-    outputs = server.wait(small["prompt_id"])
-    savers = [key for key, node in prompt.items() if node["class_type"] in ("SaveImage", "SaveVideo")]
-    assert savers
-    for saved in (outputs[key]["images"][0] for key in savers):
-        assert (server.base / "output" / saved["subfolder"] / saved["filename"]).stat().st_size > 0
+        page.wait_for_timeout(20)
+
+    page.evaluate("for (const node of app.graph.nodes) node.mode = 0")
+    page.evaluate(SHOW_ALL)  # a node makes room for its preview when it is drawn
+    outputs = run_small(server, page.evaluate(PROMPT), family, client_id=page.evaluate("app.api.clientId"))
+    shown = [key for key, output in outputs.items() if "images" in output and not any(output.get("animated", ()))]
+    page.wait_for_function("(ids) => ids.every((id) => app.graph.getNodeById(id).imgs?.length)", arg=shown)
+    for vue in (False, True):
+        use_vue(page, vue)
+        settle(page)
+        screenshot(page, f"{name}_vue" if vue else name)
+        eventually(page, lambda: assert_uncovered(page), 3)
+
+
+@pytest.mark.parametrize("name", RELEASED)
+def test_a_first_release_workflow_loads_with_the_same_values(page, name):
+    family_of(name)
+    page.evaluate(
+        "([workflow, name]) => app.loadGraphData(workflow, true, true, name)", [RELEASED[name]["workflow"], name]
+    )
+    now = page.evaluate(PROMPT)
+    for key, before in RELEASED[name]["prompt"].items():
+        if before["class_type"].startswith("Escher"):
+            assert before["inputs"].items() <= now[key]["inputs"].items(), before["class_type"]
+
+
+@pytest.mark.parametrize("name", RELEASED)
+def test_a_first_release_api_prompt_runs(server, name):
+    run_small(server, RELEASED[name]["prompt"], family_of(name))

@@ -103,7 +103,9 @@ def test_a_dropped_picture_shows_the_field_that_it_was_printed_from(editor):
     editor.run()
     shows(editor, BLUE)
     editor.drop(picture, 1000, 500)
-    editor.page.wait_for_function("name => app.extensionManager.workflow.activeWorkflow.filename === name", arg=picture.stem)
+    editor.page.wait_for_function(
+        "name => app.extensionManager.workflow.activeWorkflow.filename === name", arg=picture.stem
+    )
     editor.look_at("viewer")
     shows(editor, GREEN)
 
@@ -194,7 +196,9 @@ def test_a_slow_drag_moves_a_magnified_view(editor):
         editor.page.mouse.move(x + step, y)
         settle(editor.page)
     editor.page.mouse.up()
-    assert camera_of(editor)["camera_x"] == pytest.approx(-2 * 3 / 12 / (min(box["width"], box["height"]) / 2), rel=0.02)
+    assert camera_of(editor)["camera_x"] == pytest.approx(
+        -2 * 3 / 12 / (min(box["width"], box["height"]) / 2), rel=0.02
+    )
 
 
 def test_a_place_on_a_rolled_sphere_follows_the_pointer(editor):

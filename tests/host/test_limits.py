@@ -26,6 +26,7 @@ ENDS = [
     for name, spec in cls.INPUT_TYPES()["required"].items()
     if spec[0] in ("INT", "FLOAT")
     for end in ("min", "max")
+    if (cls.__name__, name, end) != ("EscherSigmas", "denoise", "min")  # which has a test of its own
 ]
 # The ends that make no sense beside the other defaults. Every other one must give pictures.
 REFUSED = {
@@ -171,6 +172,10 @@ def test_each_end_of_each_number_gives_a_picture_or_a_clear_error(node_id, name,
     assert refused or count
 
 
+def test_no_denoising_takes_no_sigmas_as_with_the_stock_scheduler():
+    assert run("EscherSigmas", model=TOY["model"], denoise=0).tolist() == []
+
+
 MEASURE = """
 import json, pathlib
 from support.memory import high_water
@@ -189,7 +194,8 @@ def peaks(code, folder):
     return json.loads((folder / "peaks").read_text())
 
 
-def test_a_loop_takes_the_same_memory_at_any_length_to_make_and_to_save(tmp_path, figure):
+def test_a_loop_takes_the_same_memory_at_any_length_to_make_and_to_save(tmp_path, monkeypatch, figure):
+    monkeypatch.setenv("MALLOC_MMAP_THRESHOLD_", "4000000")  # else glibc raises it, and keeps what one run has freed
     code = """
 for frames in (24, 240):
     video = measured("EscherZoomLoop", image=photo(), geometry=run("EscherConformal"), width=640, height=360, fps=24, seconds=frames / 24)

@@ -1,6 +1,7 @@
 """What ships, and that it works where artists install it."""
 
 import json
+import posixpath
 import re
 import shutil
 import subprocess
@@ -15,9 +16,11 @@ from comfy_server import serve
 from demo import jobs
 
 from escher.nodes import NODES
-from support.hosting import HOST, ROOT, defaults
+from support.hosting import HOST, ROOT, node_class
 
 TEMPLATES = sorted((ROOT / "workflows").glob("*.json"))
+# As the first release described its nodes, less the choices that are the host's: samplers, schedulers and files.
+RELEASED = json.loads((Path(__file__).parent / "released_nodes.json").read_text())
 IDS = [node.__name__ for node in NODES]
 
 
@@ -27,9 +30,14 @@ def git(*arguments):
     return subprocess.run(["git", *arguments], cwd=ROOT, check=True, capture_output=True, text=True).stdout.splitlines()
 
 
+def archived():
+    """What the registry packs: the tracked files, less .comfyignore."""
+    return set(git("ls-files")) - set(git("ls-files", "-ci", "--exclude-from=.comfyignore"))
+
+
 def from_archive(folder):
-    """As the registry packs it: the tracked files, less .comfyignore. The folder's name is as awkward as a ZIP's."""
-    files = set(git("ls-files")) - set(git("ls-files", "-ci", "--exclude-from=.comfyignore"))
+    """The folder's name is as awkward as a ZIP's."""
+    files = archived()
     assert not [name for name in files if name.startswith(("tests/", "scripts/")) or name.endswith(".safetensors")]
     with zipfile.ZipFile(folder.parent / "node.zip", "w") as archive:
         for name in files:
@@ -56,6 +64,7 @@ def test_an_installed_copy_makes_a_print_gallery(installer, tmp_path):
         known = server.request("/object_info")
         assert {name for name, info in known.items() if pack.name in info["python_module"]} == set(IDS)
         assert sorted(server.request("/workflow_templates")[pack.name]) == [path.stem for path in TEMPLATES]
+        assert known["EscherLoadField"]["input"]["required"]["file"][1]["options"] == ["example/world.escher"]
         made = jobs("")
         viewer = {"class_type": "EscherFieldViewer", "inputs": {"field": ["field", 0]}}
         saved = server.run(
@@ -93,25 +102,26 @@ def test_every_node_has_tooltips_a_help_page_and_a_template(node):
     assert any(f'"type": "{node.__name__}"' in path.read_text(encoding="utf-8") for path in TEMPLATES)
 
 
-@pytest.mark.parametrize("path", TEMPLATES, ids=lambda path: path.stem)
-def test_every_template_has_a_thumbnail_a_note_and_model_links(path):
-    assert path.with_suffix(".jpg").is_file()
-    nodes = json.loads(path.read_text(encoding="utf-8"))["nodes"]
-    assert nodes[-1]["type"] == "MarkdownNote"
-    for node in nodes:
-        files = [value for value in node["widgets_values"] if str(value).endswith((".safetensors", ".pth"))]
-        assert [model["name"] for model in node["properties"].get("models", [])] == files
+@pytest.mark.parametrize("node_id", RELEASED)
+def test_a_released_node_accepts_all_that_it_did(node_id):
+    """Workflows store values and links by position, and API prompts know nothing of later inputs."""
+    before, node = RELEASED[node_id], node_class(node_id)
+    now = {"optional": {}} | node.INPUT_TYPES()
+    assert list(now["required"]) == list(before["required"])
+    assert list(now["optional"])[: len(before["optional"])] == list(before["optional"])
+    assert list(node.RETURN_TYPES)[: len(before["outputs"])] == before["outputs"]
+    for name, old in (before["required"] | before["optional"]).items():
+        kind, new = (now["required"] | now["optional"])[name]
+        assert (kind, new.get("control_after_generate")) == (old["type"], old.get("control_after_generate")), name
+        assert set(old.get("options", ())) <= set(new.get("options", ())), name
+        assert "min" not in old or new["min"] <= old["min"] <= old["max"] <= new["max"], name
 
 
-def test_saved_workflows_keep_their_meaning():
-    """Workflows store widget values by position, so released inputs may only be followed by new ones."""
-    released = json.loads((Path(__file__).parent / "released_nodes.json").read_text())
-    for node in NODES:
-        before = released.pop(node.__name__, {"widgets": [], "outputs": []})
-        widgets = list(defaults(node.__name__)) or ["file"]
-        assert widgets[: len(before["widgets"])] == before["widgets"]
-        assert list(node.RETURN_TYPES)[: len(before["outputs"])] == before["outputs"]
-    assert released == {}
+def test_the_archives_pages_link_only_to_what_it_holds():
+    files = archived()
+    for page in (name for name in files if name.endswith(".md")):
+        for link in re.findall(r'(?:\]\(|src=")(?!http)([^)"#]+)', (ROOT / page).read_text(encoding="utf-8")):
+            assert posixpath.normpath(posixpath.join(posixpath.dirname(page), link)) in files, (page, link)
 
 
 def test_the_mathematics_never_imports_the_host():
