@@ -116,8 +116,9 @@ class EscherTilingMotif(io.ComfyNode):
         tiling = _require_tiling(geometry)
         picture = placed(cut_out(image, mask)[0], tiling, Placement(x, y, math.radians(rotation), scale), poll)
         shown = to_image(with_region(picture, tiling)[None])
-        reports = ui.PreviewImage(shown, cls=cls).as_dict() | used(tiling, picture[None])
-        return io.NodeOutput(to_image(picture[None]), shown, ui=reports)
+        image = to_image(picture[None])
+        reports = ui.PreviewImage(shown, cls=cls).as_dict() | used(tiling, image)
+        return io.NodeOutput(image, shown, ui=reports)
 
 
 class EscherTilingField(io.ComfyNode):
@@ -139,7 +140,7 @@ class EscherTilingField(io.ComfyNode):
         side = min(math.ceil(min(image.shape[1:3]) / SIZE_STEP) * SIZE_STEP, LARGEST_WINDOW)
         motif = cut_out(image, mask)
         picture = Warp(tiling, "droste", size_of(motif), feather, poll)(motif, (side, side))
-        return io.NodeOutput(tiling_field(picture[0], tiling), ui=used(tiling, motif))
+        return io.NodeOutput(tiling_field(picture[0], tiling), ui=used(tiling, motif.movedim(1, -1)))
 
 
 NODES = [EscherTiling, EscherTilingMotif, EscherTilingField]

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from ...ops.spirals.outlines import Hole
 from ...ops.spirals.spiral import Spiral, Tracked
+from .pictures import to_pictures
 
 SIDE = 288  # of a picker's pane
 ORANGE = (1, 0.55, 0.15)
@@ -48,12 +49,13 @@ def tinted(picture: Tensor, spiral: Spiral) -> Tensor:
     return picture.lerp(torch.tensor(ORANGE)[:, None, None], 0.75 * tint)
 
 
-def _small(pictures: Tensor) -> Tensor:
-    longer = max(pictures.shape[2:])
-    size = [max(1, round(side * SIDE / longer)) for side in pictures.shape[2:]]
+def _small(image: Tensor) -> Tensor:
+    longer = max(image.shape[1:3])
+    size = [max(1, round(side * SIDE / longer)) for side in image.shape[1:3]]
     # A few samples for each pixel are enough, and keep a poster from costing more than a photo.
     stride = max(1, longer // (3 * SIDE))
-    return F.interpolate(pictures[:1, :, ::stride, ::stride].cpu().float(), size, mode="bilinear", antialias=True)[0]
+    samples = to_pictures(image[:1, ::stride, ::stride], torch.device("cpu"))
+    return F.interpolate(samples, size, mode="bilinear", antialias=True)[0]
 
 
 def _saved(picture: Tensor) -> str:
@@ -61,7 +63,7 @@ def _saved(picture: Tensor) -> str:
 
 
 def used(geometry: Any, plain: Tensor | None, result: Tensor | None = None) -> Report:
-    """The first of (B, C, H, W) untwisted pictures, and of those that the geometry made of them.
+    """The first picture of an untwisted IMAGE, and of the one that the geometry made of it.
 
     Only a spiral's picker shows a result.
     """

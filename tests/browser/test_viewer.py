@@ -277,7 +277,7 @@ def test_home_is_the_view_that_the_workflow_was_opened_with(editor):
 
 
 def test_a_flight_starts_from_the_viewers_camera(editor):
-    flight = node("EscherFieldFlight", field=["field", 0], path="spin", seconds=0.1, fps=10, width=64)
+    flight = node("EscherFieldFlight", field=["field", 0], seconds=0.1, fps=10, width=64)
     start(editor, saved_field("v1_disc", projection="klein", camera_x=0.6, rotation=40, zoom=1.5))
     editor.add({"flight": flight, "save": node("SaveVideo", video=["flight", 0])})
     assert editor.on_node("flight", "return node.findInputSlot('camera')") >= 0
