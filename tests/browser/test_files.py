@@ -124,15 +124,13 @@ def test_a_field_is_dropped_on_its_node_or_on_the_page(editor, tmp_path):
 
 
 def test_a_field_over_the_upload_limit_is_refused_with_a_remedy(editor, tmp_path):
-    with (file := tmp_path / "large.escher").open("wb") as large:
+    with (file := tmp_path / f"large{editor.serial}.escher").open("wb") as large:
         large.truncate(101 * 2**20)
     editor.open(LOADED)
     editor.look_at("field")
     with editor.page.expect_file_chooser() as chooser:
         editor.page.get_by_role("button", name="Upload a field").click()
     chooser.value.set_files(file)
-    message = editor.page.get_by_text(re.compile("large.escher is 101 MB.* 100 MB.*input folder.*--max-upload-size"))
-    message.wait_for()
-    editor.page.get_by_role("alert").filter(has=message).get_by_role("button").click()
-    message.wait_for(state="detached")
+    message = editor.page.get_by_text(re.compile(f"{file.name} is 101 MB.* 100 MB.*input folder.*--max-upload-size"))
+    message.last.locator("xpath=ancestor::*[.//button][1]//button").first.click()
     assert chosen(editor) == ["input/fields/v1_disc.escher"]

@@ -214,7 +214,7 @@ def test_the_pickers_preview_is_the_nodes_twist(open_editor, family):
         }""",
         [PACK_URL, family, defaults(family) | settings],
     )
-    x, y, _ = run(family, **settings).mapping("twist", (150, 200), (120, 90))(*centres(120, 90))[0]
+    x, y, *_ = run(family, **settings).mapping("twist", (150, 200), (120, 90))(*centres(120, 90))[0]
     read = x.new_tensor(list(map(int, theirs.split(",")))).view(120, 90, 4)
     assert (((read[..., 0] + 0.5 - x).abs() < 1) & ((read[..., 1] + 0.5 - y).abs() < 1)).float().mean() > 0.99
 
