@@ -25,6 +25,7 @@ from .viewing.projections import View, ball, flat, poincare, to_points, view_of
 SYMMETRIES = {"rotation": Polygon.rotations, "mirror": Polygon.mirrors, "tile": Polygon.tiles}
 MOST_SIDES = MOST_EDGES
 FARTHEST = 12.0  # float32 holds no hyperbolic place beyond this, so the ends of a very wide picture stop here
+SHORTCUT_CELLS = 256
 BRAID_FEATHER = 0.03
 WALLPAPER = 3.0  # circumradii from the middle of a flat tiling's picture to its nearer edges
 
@@ -105,6 +106,32 @@ class Tiling:
         return points, (outer.shades() + inner.shades()) % self.colours
 
     @cached_property
+    def _shortcuts(self) -> Tensor:
+        """(7, cells²) over the Poincaré disc: two rows of the element that folds each cell's middle, and its shade."""
+        axis = (torch.arange(SHORTCUT_CELLS, dtype=torch.float64) + 0.5) * (2 / SHORTCUT_CELLS) - 1
+        middles = torch.stack(torch.meshgrid(axis, axis, indexing="xy")).flatten(1)
+        x, y = middles / (middles.norm(dim=0) + 1 / SHORTCUT_CELLS).clamp(min=1)
+        points, outer = self.group.fold(to_points(torch.stack(poincare(x, y, Canvas(1, 1)))))
+        inner = self.region.fold(points)[1]
+        elements = (inner.matrices() @ outer.matrices())[:, :2].flatten(1)
+        return torch.cat([elements.T, (outer.shades() + inner.shades())[None]]).float()
+
+    def _fundamental_pixels(self, points: Tensor) -> tuple[Tensor, Tensor | None]:
+        """Likewise for very many points, and with their hues. In the hyperbolic plane, one leap takes most all the way."""
+        if self.surface.curvature >= 0:
+            points, shades = self.fundamental(points)
+        else:
+            x, y, t = flat = points.flatten(1)
+            column, row = (flat[:2] / (t + 1)).add_(1).mul_(SHORTCUT_CELLS / 2).clamp_(0, SHORTCUT_CELLS - 1).floor_()
+            table = self._shortcuts[: 6 + (self.colours > 1)].to(points.device)
+            found = table.gather(1, column.add_(row, alpha=SHORTCUT_CELLS).long().expand(len(table), -1))
+            leapt = torch.empty_like(flat)
+            torch.mul(found[0:6:3], x, out=leapt[:2]).addcmul_(found[1:6:3], y).addcmul_(found[2:6:3], t)
+            points, words = self.region.fold(leapt.view_as(points))
+            shades = words.shades() + found[-1].view_as(points[0]) if self.colours > 1 else x
+        return points, shades % self.colours / self.colours if self.colours > 1 else None
+
+    @cached_property
     def space(self) -> Space:
         if self.surface.curvature:
             return Space(self.group)
@@ -144,12 +171,12 @@ class Tiling:
         in place, and unroll draws one repeat of wallpaper."""
         given, view = Canvas(*source), self._view(operator, Canvas(*size))
 
-        def read(points: Tensor, shades: Tensor, weight: Tensor) -> Read:
+        def read(points: Tensor, hue: Tensor | None, weight: Tensor) -> Read:
             if operator in ("untwist", "project"):
                 x, y = self._view("twist", given).locate(points)
             else:
                 x, y = given.to_pixels(*(v / self.half_width for v in self.surface.log(points)))
-            return Read(x, y, weight, shades / self.colours if self.colours > 1 else None)
+            return Read(x, y, weight, hue)
 
         def reads(x: Tensor, y: Tensor) -> list[Read]:
             if operator in ("droste", "untwist"):
@@ -164,12 +191,13 @@ class Tiling:
                 seen = view.homogeneous(x, y)
                 shown = (view.rim(seen) > 0).float()
                 points = to_points(seen) * shown
-            points, shades = self.fundamental(points)
+            points, hue = self._fundamental_pixels(points)
             # A mirror's edges have no seam, unless the colour changes there.
             if not feather or (self.symmetry == "mirror" and self.colours == 1):
-                return [read(points, shades, shown)]
+                return [read(points, hue, shown)]
             across, further, share = self._across(points, feather * self.half_width)
-            return [read(points, shades, shown * (1 - share)), read(across, shades + further, shown * share)]
+            beyond = None if hue is None else hue + further / self.colours
+            return [read(points, hue, shown * (1 - share)), read(across, beyond, shown * share)]
 
         return reads
 

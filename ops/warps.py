@@ -11,7 +11,7 @@ from .enlarging import Upscaler, details
 from .geometry import Geometry, Size, watched
 from .resample import plan, resample
 from .spirals.copies import Copies
-from .spirals.outlines import CutOut, resized
+from .spirals.outlines import CutOut, with_plane
 from .spirals.spiral import Spiral, Tracked
 
 FINISH_FEATHER = 0.02
@@ -47,9 +47,7 @@ def silhouette(geometry: Geometry, operator: str) -> Tensor | None:
 
 def with_alpha(pictures: Tensor, alpha: Tensor | None) -> Tensor:
     """Pictures that have no alpha of their own, with an (h, w) one."""
-    if pictures.shape[1] == 4 or alpha is None:
-        return pictures
-    return torch.cat([pictures, resized(alpha, pictures).expand(len(pictures), -1, -1, -1)], 1)
+    return pictures if pictures.shape[1] == 4 or alpha is None else with_plane(pictures, alpha)
 
 
 class Warp:

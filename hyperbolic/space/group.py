@@ -76,18 +76,19 @@ class Group:
         """(3, ...) points carried into the region, and the elements that carried them."""
         out = points.reshape(3, points[0].numel()).clone()
         words = Words(self, out.view(points.shape), [])
-        normals = self.ranked_normals.to(points)
-        table = torch.cat([normals[:, None], self.pairings.to(points)], 1).flatten(1).T.contiguous()
+        normals, table = self.ranked_normals.to(points).T[..., None], self.pairings.to(points).flatten(1).T.contiguous()
         slack = 1e-9 if points.dtype == torch.float64 else self.slack
-        waiting, active = self.surface.settle_(out), torch.arange(out.shape[1], device=points.device)
+        waiting, active = self.surface.settle_(out), None
         for _ in range(MOST_FOLDS * self.repeats):
-            # A GPU may round this product to ten bits, so it only chooses the edge.
-            edge = _largest(normals @ waiting)
-            moving = (_dot(table[:3], edge, waiting)[0] > slack).nonzero().flatten()
+            # A GPU may round a matrix product to ten bits.
+            beyond = (normals[0] * waiting[0]).addcmul_(normals[1], waiting[1]).addcmul_(normals[2], waiting[2])
+            furthest = _largest(beyond)
+            moving = (furthest.view(points.dtype) > slack).nonzero().flatten()
             if not len(moving):
                 break
-            edge, active = edge.gather(0, moving), active.gather(0, moving)
-            waiting = self.surface.settle_(_dot(table[3:], edge, waiting.gather(1, moving.expand(3, -1))))
+            edge = furthest.gather(0, moving).bitwise_and_(MOST_EDGES - 1).long()
+            active = moving if active is None else active.gather(0, moving)
+            waiting = self.surface.settle_(_dot(table, edge, waiting.gather(1, moving.expand(3, -1))))
             out.scatter_(1, active.expand(3, -1), waiting)
             words.crossings.append((active, edge))
         return words.points, words
@@ -158,13 +159,13 @@ def traces(elements: Tensor) -> Tensor:
 
 
 def _largest(values: Tensor) -> Tensor:
-    """The row of each column's largest value, where that is positive. Several times faster than argmax on a CPU.
+    """The bits of each column's largest value, where that is positive, ending in its row. Several times faster than argmax on a CPU.
 
     Positive floats sort as their bits do, so the last five bits can carry the row through a plain maximum.
     """
     bits = values.view(torch.int64 if values.dtype == torch.float64 else torch.int32)
     rows = torch.arange(len(bits), dtype=bits.dtype, device=bits.device)[:, None]
-    return bits.bitwise_and_(-MOST_EDGES).bitwise_or_(rows).amax(0).bitwise_and_(MOST_EDGES - 1).long()
+    return bits.bitwise_and_(-MOST_EDGES).bitwise_or_(rows).amax(0)
 
 
 def _dot(table: Tensor, edge: Tensor, points: Tensor) -> Tensor:

@@ -1,7 +1,6 @@
 """What separates one copy from the next, when it is not the picture's own edge: a hole, or a cut-out's silhouette."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,7 +11,7 @@ from scipy import ndimage
 from torch import Tensor
 
 from ..canvas import Canvas
-from ..resample import Read, Taps, plan, premultiply, resample, unpremultiply_
+from ..resample import Pyramid, Read, accumulate, chunk_size, interpolate, plan, premultiply, unpremultiply_
 from .recursion import Chart, box, homography, linear, transform
 
 FRINGE = 1.5  # pixels beyond a hole that may hold some of its colour
@@ -22,6 +21,11 @@ GRID = 1024  # the side of a drawn hole's table
 def resized(table: Tensor, like: Tensor) -> Tensor:
     """An (h, w) table at the size of some pictures."""
     return F.interpolate(table.to(like)[None, None], like.shape[2:], mode="bilinear")
+
+
+def with_plane(pictures: Tensor, table: Tensor) -> Tensor:
+    """Pictures with an (h, w) table as one more channel."""
+    return torch.cat([pictures, resized(table, pictures).expand(len(pictures), -1, -1, -1)], 1)
 
 
 def inside_distance(corners: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -103,31 +107,43 @@ class CutOut:
                 0, 1
             )
             canvas = Canvas(height, width, canvas.center)
-        step = np.linalg.inv(chart.inward) if out else chart.inward
         rgba = pictures.shape[1] == 4
-        alpha = pictures[:, 3:] if rgba else resized(self.alpha, pictures).expand(len(pictures), -1, -1, -1)
+        layers = premultiply(pictures) if rgba else with_plane(pictures, self.alpha)
+        add, step = (_smaller_in_front, np.linalg.inv(chart.inward)) if out else (_larger_behind, chart.inward)
         # Each round doubles the number of copies, until the next would be smaller than a pixel or hidden.
         for _ in range(math.ceil(math.log2(math.log(2 * canvas.unit + 2) / chart.period.real + 1))):
-            if not out and alpha.min() > 0.999:
-                break
-            taps, size = list(_scaled(step, canvas, pictures.device)), (canvas.height, canvas.width)
-            copy = resample(pictures, taps, size)
-            layers = [(pictures, alpha), (copy, copy[:, 3:] if rgba else resample(alpha, taps, size))]
-            (front, cover), (back, behind) = layers[::-1] if out else layers
-            alpha, step = cover + behind * (1 - cover), step @ step
-            # A mask has no alpha of its own: where nothing covers it, it is that of the copy behind.
-            pictures = back.lerp(front, cover / alpha.clamp(min=1e-4) if rgba else cover)
-            if rgba:
-                pictures[:, 3:] = alpha
-        return pictures
+            layers, step = add(layers, step, canvas, rgba), step @ step
+        return (unpremultiply_(layers) if rgba else layers[:, :-1]).clamp_(0, 1)
 
 
-def _scaled(matrix: np.ndarray, canvas: Canvas, device: torch.device) -> Iterator[Taps]:
-    """Taps that read a picture through a matrix about its centre, and nothing beyond its edge."""
+def _over(front: Tensor, back: Tensor, premultiplied: bool) -> Tensor:
+    """(B, C, ...) layers that end in alpha. Where nothing covers a picture with no alpha of its own, it is the back's."""
+    alpha = front[:, -1:].clamp(0, 1)
+    if not premultiplied:
+        front = torch.cat([front[:, :-1] * alpha, alpha], 1)
+    return front.addcmul_(back, 1 - alpha)
 
+
+def _smaller_in_front(layers: Tensor, matrix: np.ndarray, canvas: Canvas, premultiplied: bool) -> Tensor:
     def mapping(x: Tensor, y: Tensor) -> list[Read]:
         x, y = linear(matrix, *canvas.to_plane(x, y))
         return [Read(*canvas.to_pixels(x, y), (canvas.margin(x, y) > 0).float())]
 
-    size = canvas.height, canvas.width
-    return plan(mapping, size, size, device)
+    size, copy = (canvas.height, canvas.width), torch.zeros_like(layers)
+    accumulate(Pyramid(layers.flatten(0, 1)), plan(mapping, size, size, layers.device), copy.view(-1, math.prod(size)))
+    return _over(copy, layers, premultiplied)
+
+
+def _larger_behind(layers: Tensor, matrix: np.ndarray, canvas: Canvas, premultiplied: bool) -> Tensor:
+    """In place. Only the gaps are read, and a larger copy is magnified, so one tap is enough."""
+    gaps, flat = (layers[:, -1].amin(0) < 0.999).flatten().nonzero().flatten(), layers.flatten(2)
+    filled = []
+    for pixels in gaps.split(chunk_size(layers.device)) if len(gaps) else ():
+        row = pixels // canvas.width
+        x, y = canvas.to_pixels(*linear(matrix, *canvas.to_plane(pixels - row * canvas.width + 0.5, row + 0.5)))
+        back = interpolate(layers.flatten(0, 1), x / canvas.width, y / canvas.height, "bicubic")
+        index = pixels.expand(*layers.shape[:2], -1)
+        filled.append((index, _over(flat.gather(2, index), back.view(index.shape), premultiplied)))
+    for index, values in filled:
+        flat.scatter_(2, index, values)
+    return layers

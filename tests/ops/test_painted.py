@@ -119,7 +119,7 @@ def test_a_slanted_bezel_stays_straight_when_it_is_magnified():
 
 
 def test_a_taller_output_shows_nothing_mirrored_or_smeared():
-    x, y, _ = framed(CLEAN, 0).mapping("twist", SIZE, (1024, 576))(*centres(1024, 576))[0]
+    x, y, *_ = framed(CLEAN, 0).mapping("twist", SIZE, (1024, 576))(*centres(1024, 576))[0]
     assert -1 < min(x.min(), y.min()) < max(x.max(), y.max()) < 513
     assert (y.diff(dim=0) > 0).float().mean() > 0.98
 

@@ -59,7 +59,7 @@ def test_both_penrose_identities_hold_for_the_maps(spiral, size):
 )
 def test_no_read_leaves_the_canvas(spiral, size, operator, feather):
     reads = spiral.mapping(operator, size, size, feather)(*random_pixels(size))
-    for x, y, weight in reads:
+    for x, y, weight, _ in reads:
         used = torch.ones_like(x) if weight is None else weight
         outside = torch.maximum((x - size[1] / 2).abs() - size[1] / 2, (y - size[0] / 2).abs() - size[0] / 2)
         assert not ((outside > 0.1) & (used > 0)).any()
@@ -84,7 +84,7 @@ def test_round_trip_of_photographs(family, figure):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_untwist_has_no_speckles(family):
     """No pixel reads from another copy than all of its eight neighbours."""
-    x, y, _ = run(family, center_x=0.45).mapping("untwist", (384, 512), (384, 512))(*centres(384, 512))[0]
+    x, y, *_ = run(family, center_x=0.45).mapping("untwist", (384, 512), (384, 512))(*centres(384, 512))[0]
     where = torch.complex(x, y)
     apart = torch.stack(
         [(where - where.roll((i, j), (0, 1))).abs() for i in (-1, 0, 1) for j in (-1, 0, 1) if i or j]
