@@ -10,10 +10,12 @@ from comfy_api.latest import io
 
 from ..ops.geometry import Geometry
 from ..ops.schedule import Schedule
+from ..ops.warps import each
 from . import sockets
 from .host.braiding import BraidSampler, braid_sigmas
 from .host.operators import Operators
 from .host.pictures import Codec, to_image
+from .host.reporting import used
 from .sockets import number
 
 CATEGORY = "Escher/sampling"
@@ -207,8 +209,11 @@ class EscherKSampler(io.ComfyNode):
             out.pop("noise_mask", None)  # it fits the picture as it was
         decoded = Codec(vae, model.model).decode(model.model.process_latent_in(out["samples"]))
         stages = torch.stack(done[0].stages if schedule.final_twist else [decoded], 1).flatten(0, 1)
-        picture = done[0].finished(decoded) if schedule.projects else decoded
-        return io.NodeOutput(out, to_image(stages), to_image(picture))
+        picture = to_image(done[0].finished(decoded) if schedule.projects else decoded)
+        # The stage before the last twist is untwisted.
+        before = to_image(done[0].stages[-2]) if len(stages) > len(picture) else None
+        plain = picture if each(geometry, len(picture))[0].in_place else before
+        return io.NodeOutput(out, to_image(stages), picture, ui=used(geometry, plain, picture))
 
 
 class EscherSampler(io.ComfyNode):

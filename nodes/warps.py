@@ -20,6 +20,7 @@ from ..ops.warps import Warp, each, silhouette, with_alpha
 from . import sockets
 from .host.memory import reserved_device
 from .host.pictures import empty_masks, picture_size, poll, to_image, to_masks, to_pictures, to_planes
+from .host.reporting import used, with_settings
 from .host.upscaling import upscaler
 from .host.video import encode_video, even, frame_count
 from .spirals import require_spiral
@@ -92,6 +93,7 @@ class EscherWarp(io.ComfyNode):
         )
 
     @classmethod
+    @with_settings
     def execute(
         cls,
         image: Tensor,
@@ -125,15 +127,17 @@ class EscherWarp(io.ComfyNode):
             return warp(pictures, size, upscaler=enlarging)
 
         result = _joined(starmap(warped, runs), count)
+        plain = {"twist": image, "droste": image, "untwist": result}.get(operator)
+        report = used(geometry, plain, image if operator == "untwist" else result)
         if mask is None or not mask.any():
-            return io.NodeOutput(result, empty_masks(count, size))
+            return io.NodeOutput(result, empty_masks(count, size), ui=report)
         planes = repeat_to_batch_size(to_planes(mask), count)
 
         def moved(own: Geometry, run: slice) -> Tensor:
             pictures = given(own, run)
             return warp_of(own)(to_masks(planes[run], len(pictures), source, device), size, pictures)
 
-        return io.NodeOutput(result, _joined(starmap(moved, runs), count)[..., 0])
+        return io.NodeOutput(result, _joined(starmap(moved, runs), count)[..., 0], ui=report)
 
 
 class EscherZoomLoop(io.ComfyNode):
@@ -158,6 +162,7 @@ class EscherZoomLoop(io.ComfyNode):
         )
 
     @classmethod
+    @with_settings
     def execute(
         cls,
         image: Tensor,
@@ -181,7 +186,7 @@ class EscherZoomLoop(io.ComfyNode):
         device = _device(math.prod(source) + math.prod(size) + MOST_TEXELS, enlarging)
         picture = with_alpha(to_pictures(image, device), silhouette(spiral, "unroll"))[0]
         frames = zoom_frames(picture, spiral, size, count, direction == "in", feather, poll, enlarging)
-        return io.NodeOutput(encode_video(frames, count, size, fps))
+        return io.NodeOutput(encode_video(frames, count, size, fps), ui=used(spiral, None, image))
 
 
 NODES = [EscherWarp, EscherZoomLoop]
