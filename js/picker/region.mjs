@@ -3,6 +3,7 @@
 import { Picker, fill, rounded } from "./picker.mjs";
 
 const STEPS = 16; // along half an edge
+const MOST_SIDES = 32;
 
 /** The region's outline, in halves of the picture's shorter side from its middle. */
 export function regionOf({ p, q, symmetry, tile_size: size }) {
@@ -34,7 +35,7 @@ export class RegionPicker extends Picker {
   draw([pen]) {
     const { settings, unknown, picture: { width, height, pixels } } = this.scene;
     fill(pen, pixels);
-    if (unknown.length) return;
+    if (unknown.length || settings.p > MOST_SIDES) return;
     const [region, unit] = [new Path2D(), Math.min(width, height) / 2];
     for (const [x, y] of regionOf(settings)) region.lineTo(width / 2 + x * unit, height / 2 + y * unit);
     region.closePath();

@@ -53,9 +53,10 @@ def test_a_date_in_a_prefix_is_expanded(editor):
 def test_a_reload_keeps_the_field_the_camera_the_picture_and_the_link(editor):
     nodes = {
         "paint": node("EmptyImage", width=64, height=64, color=0xFF),
-        "tiling": node("EscherTiling"),
-        "field": node("EscherTilingField", image=["paint", 0], geometry=["tiling", 0]),
-        "viewer": node("EscherFieldViewer", field=["field", 0], zoom=0.8),
+        "gate": node("Gate", image=["paint", 0]),
+        "tiling": node("EscherTiling", p=6, q=4),
+        "field": node("EscherTilingField", image=["gate", 0], geometry=["tiling", 0]),
+        "viewer": node("EscherFieldViewer", field=["field", 0], zoom=3),
         "save": node("EscherSaveField", field=["field", 0]),
     }
     editor.open(nodes)
@@ -64,8 +65,11 @@ def test_a_reload_keeps_the_field_the_camera_the_picture_and_the_link(editor):
     editor.look_at("viewer")
     editor.view()
     drag(editor.page, editor.panel(".escher-viewer"), (0.5, 0.5), (0.6, 0.5), steps=1)
-    editor.run()
+    editor.gate.touch()
+    slow = editor.queue()
     editor.set("paint", color=0xFF01)  # as a seed changes once a run is queued
+    editor.gate.unlink()
+    editor.server.wait(slow)
 
     def green():
         assert editor.view()[..., 1].max() > 0.9

@@ -20,7 +20,7 @@ def photo_spiral(name="example.png", **settings):
     return {
         "photo": node("LoadImage", image=name),
         "spiral": node("EscherConformal", **settings),
-        "warp": node("EscherWarp", image=["photo", 0], geometry=["spiral", 0], width=128),
+        "warp": node("EscherWarp", image=["photo", 0], geometry=["spiral", 0], width=128, height=128),
         "save": node("SaveImage", images=["warp", 0]),
     }
 
@@ -76,7 +76,7 @@ def test_what_is_dragged_after_an_undo_is_rendered(editor):
 def test_a_cropped_picture_is_shown_once_it_is_known(editor):
     top = editor.serial
     editor.open(photo_spiral() | {"crop": node("ImageCrop", image=["photo", 0], width=300, height=200, x=100, y=top)})
-    editor.set("warp", image=["crop", 0])
+    editor.set("warp", image=["crop", 0], height=0)
     editor.look_at("spiral")
     assert difference(shows(editor, note=RUN)[0], photo()) > 0.1
     cropped = photo()[:, top : top + 200, 100:400]

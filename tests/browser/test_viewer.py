@@ -20,7 +20,7 @@ def plain_field(colour):
         "gate": node("Gate", image=["paint", 0]),
         "tiling": node("EscherTiling"),
         "field": node("EscherTilingField", image=["gate", 0], geometry=["tiling", 0]),
-        "viewer": node("EscherFieldViewer", field=["field", 0]),
+        "viewer": node("EscherFieldViewer", field=["field", 0], zoom=8),
     }
 
 
@@ -176,6 +176,7 @@ def test_the_print_is_the_framed_view_for_every_projection_and_shape(classic, na
 def test_a_panoramas_render_prints_the_viewers_view(editor):
     view = {"projection": "perspective", "camera_x": 0.4, "camera_y": -0.3, "zoom": 1.5}
     start(editor, saved_field("v1_sphere", **view) | printing(projection="equirectangular"))
+    assert editor.rendered().shape[1:3] == (64, 64)
     assert framed_score(editor, 1) >= 35
     # A viewer that names no projection shows the print's.
     editor.set("viewer", projection="auto")
