@@ -116,6 +116,7 @@ def test_a_template_opens_and_runs_and_no_preview_is_covered(page, server, name)
     for vue in (False, True):
         use_vue(page, vue)
         settle(page)
+        page.wait_for_function("[...document.querySelectorAll('[data-node-id] img')].every((image) => image.complete)")
         screenshot(page, f"{name}_vue" if vue else name)
         eventually(page, lambda: assert_uncovered(page), 3)
 
