@@ -31,7 +31,7 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as base:
         start(base)
-        from benchmarks import fields, gallery, photos, spirals  # noqa: F401 (they register their cases)
+        from benchmarks import fields, full_size, gallery, photos, spirals  # noqa: F401 (they register their cases)
         from benchmarks.harness import BENCHMARKS, REPORTS, measure
 
         if options.case:

@@ -54,7 +54,7 @@ def upscale(model: Any, pictures: Tensor) -> Tensor:
             model.to("cpu")
     if pictures.shape[1] == 4:
         large = _with_alpha(large, pictures)
-    return large.clamp_(0, 1)
+    return large.clamp(0, 1)
 
 
 def _with_alpha(large: Tensor, pictures: Tensor) -> Tensor:

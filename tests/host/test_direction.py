@@ -2,14 +2,13 @@
 
 import types
 
-import comfy.controlnet
 import nodes
 import pytest
 import torch
 import torch.nn.functional as F
 from comfy_extras.nodes_model_patch import DiffSynthCnetPatch
 
-from support.braiding import SPIRAL, braid, warp
+from support.braiding import SPIRAL, braid, controlled, warp
 from support.hosting import run
 from support.models import empty, tiny_inputs
 from support.pictures import centres, error, photo
@@ -24,29 +23,6 @@ STAGES = [None, None, "droste", "droste", *["twist"] * 2, *["droste"] * 4, *["tw
 
 def expected(image, geometry=SPIRAL):
     return [image if stage is None else warp(image, stage, geometry)[0] for stage in STAGES]
-
-
-class Network(torch.nn.Module):
-    """In the place of a ControlNet's weights: it records its hints, and steers nothing."""
-
-    dtype = torch.float32
-
-    def __init__(self):
-        super().__init__()
-        self.hints = []
-
-    def forward(self, hint, **_):
-        self.hints.append(hint.movedim(1, -1))
-        return {}
-
-
-def controlled(inputs, image):
-    network = Network()
-    control = comfy.controlnet.ControlNet(network, load_device=torch.device("cpu"))
-    positive, negative = nodes.ControlNetApplyAdvanced().apply_controlnet(
-        inputs["positive"], inputs["negative"], control, image, 1.0, 0.0, 1.0
-    )
-    return inputs | {"positive": positive, "negative": negative}, network.hints
 
 
 @pytest.mark.parametrize("geometry", [SPIRAL, run("EscherPoles", periods=-1)], ids=["spiral", "poles"])

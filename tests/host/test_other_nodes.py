@@ -7,21 +7,12 @@ import pytest
 import torch
 from comfy_extras import nodes_custom_sampler as custom
 
-from support.braiding import advanced, braid, escher_sampler
+from support.braiding import advanced, braid, escher_sampler, watched
 from support.hosting import run
 from support.models import empty, tiny_upscaler, toy_inputs, with_lora
 from support.pictures import centres, error, photo
 
 TRAVEL = run("EscherSchedule", time_travel=0.75)
-
-
-def watched(inputs, note):
-    """The same inputs, with `note(arguments)` called at each evaluation of the model."""
-    model = inputs["model"].clone()
-    model.set_model_unet_function_wrapper(
-        lambda apply, given: (note(given), apply(given["input"], given["timestep"], **given["c"]))[1]
-    )
-    return inputs | {"model": model}
 
 
 def wrapped(sampler, seen):

@@ -15,6 +15,7 @@ PRELUDE = """
 import sys
 from support.hosting import run, start
 start(sys.argv[1])
+from support.memory import high_water
 from support.pictures import photo
 """
 
@@ -24,16 +25,22 @@ def high_water():
     return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024
 
 
-def peak_of(code):
-    """The peak memory of a fresh process that loads the host and runs some code."""
+def growth_of(before, code):
+    """In a fresh process with the host: the memory that is held after some set-up, and the peak while `code` runs."""
     if sys.platform != "linux":
         pytest.skip("peak memory is read from /proc")
+    # Writing 5 to clear_refs resets the high-water mark.
+    mark = "print(open('/proc/self/clear_refs', 'w', 1).write('5\\n') and high_water())"
     with tempfile.TemporaryDirectory() as base:
-        script = f"{PRELUDE}{code}\nfrom support.memory import high_water\nprint(high_water())"
+        script = "\n".join([PRELUDE, before, mark, code, "print('', high_water())"])
         done = subprocess.run(
             [sys.executable, "-c", script, base], cwd=ROOT / "tests", stdout=subprocess.PIPE, check=True
         )
-    return int(done.stdout.split()[-1])
+    return [int(word) for word in done.stdout.split()[-2:]]
+
+
+def peak_of(code):
+    return growth_of("", code)[1]
 
 
 @contextmanager

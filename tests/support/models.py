@@ -47,18 +47,18 @@ PIXELDIT = {
 }  # fmt: skip
 
 
-def _known(config, parameters):
+def known(config, parameters):
     """The settings that this host's version of a model knows."""
     return {field.name: config[field.name] for field in dataclasses.fields(parameters) if field.name in config}
 
 
 CONFIGS = {
-    "Flux": _known(FLUX, FluxParams),
-    "Flux2": _known(FLUX2, FluxParams),
+    "Flux": known(FLUX, FluxParams),
+    "Flux2": known(FLUX2, FluxParams),
     "SD15": UNET,
     "SDXL": UNET | {"adm_in_channels": TEXT + 1536, "num_classes": "sequential", "use_linear_in_transformer": True},
     "QwenImage": QWEN,
-    "ChromaRadiance": _known(RADIANCE, ChromaRadianceParams),
+    "ChromaRadiance": known(RADIANCE, ChromaRadianceParams),
     "PixelDiTT2I": PIXELDIT,
 }
 
