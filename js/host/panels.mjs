@@ -95,7 +95,10 @@ export function setWidgets(node, values) {
   refresh();
 }
 
-/** Puts a panel {element, update(prompt, id), close()} on a node. It is never saved in the workflow or sent with the prompt. */
+/**
+ * Puts a panel {element, update(prompt, id), close()} on a node. It is never saved in the workflow or sent with the prompt.
+ * It takes the node's spare height, unless it `isFixed`.
+ */
 export function addPanel(node, name, panel, width, height) {
   const { element } = panel;
   Object.assign(element.dataset, { escherPanel: name, captureWheel: "true" });
@@ -105,6 +108,7 @@ export function addPanel(node, name, panel, width, height) {
   for (const { options } of node.widgets ?? []) if (options.round) options.round = 0;
   const widget = node.addDOMWidget(name, name, element, { serialize: false, hideOnZoom: false, getMinHeight: () => height });
   widget.serialize = false;
+  if (panel.isFixed) widget.computeSize = () => [width, height];
   node.setSize([Math.max(node.size[0], width), node.computeSize()[1]]);
   panels.set(node, panel);
   for (const hook of ["onAdded", "onRemoved", "onConnectionsChange"]) after(node, hook, refresh);

@@ -20,7 +20,7 @@ export function addSaving(node, prefix) {
     if (paths !== listed) list.replaceChildren(...(paths ?? []).map(link));
     listed = paths;
   };
-  addPanel(node, "saved", { element: element("div", "position:relative;height:100%", {}, list), update }, 260, 44);
+  addPanel(node, "saved", { element: element("div", "position:relative;height:100%", {}, list), update, isFixed: true }, 260, 44);
 }
 
 /** Resolves to the name under which Escher Load Field lists the file. */
@@ -61,7 +61,7 @@ export function addUploading(node) {
     chooser.value = "";
   };
   const choose = button("Upload a field", () => chooser.click());
-  addPanel(node, "upload", { element: element("div", "display:grid;align-content:start", {}, choose, chooser), update() {} }, 260, 48);
+  addPanel(node, "upload", { element: element("div", "display:grid;align-content:start", {}, choose, chooser), update() {}, isFixed: true }, 260, 48);
 }
 
 /** A field file that is dropped on a Load Field node is chosen there. Anywhere else, it gets a node of its own. */

@@ -37,6 +37,18 @@ def test_a_link_survives_a_change_of_tab(editor):
     assert linked_file(editor) == saved
 
 
+def test_each_of_several_files_has_a_link_and_leaves_the_preview_its_room(editor):
+    sphere = {"field": node("EscherLoadField", file="input/fields/v1_sphere.escher")}
+    editor.open(sphere | {"save": node("EscherSavePanorama", field=["field", 0], format="cube faces", width=256)})
+    editor.look_at("save")
+    editor.on_node("save", "node.setSize([360, 600]); app.canvas.setDirty(true, true)")
+    editor.run()
+    panel = editor.panel("[data-escher-panel]")
+    panel.locator("a").nth(5).wait_for(state="attached")
+    assert len({editor.server.base / path for path in panel.locator("a").all_text_contents()}) == 6
+    assert 12 < panel.bounding_box()["height"] < 60
+
+
 def test_a_date_in_a_prefix_is_expanded(editor):
     prefix = f"%date:yyyy-MM-dd%/{editor.vue}_%export.title%"
     days = {time.strftime("%Y-%m-%d")}
