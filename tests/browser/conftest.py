@@ -69,10 +69,15 @@ def open_editor(browser, server):
         yield Editor(context.new_page(), server)
 
 
-@pytest.fixture(params=["classic", "vue"])
-def editor(request, open_editor):
+@pytest.fixture(scope="module", params=["classic", "vue"])
+def renderer(request):
+    return request.param
+
+
+@pytest.fixture
+def editor(request, open_editor, renderer):
     """The frontend under each node renderer, with an empty history."""
-    open_editor.begin(vue=request.param == "vue")
+    open_editor.begin(vue=renderer == "vue")
     yield open_editor
     open_editor.end(request.node.name)
 

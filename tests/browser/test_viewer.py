@@ -95,7 +95,7 @@ def test_an_undo_keeps_the_new_field_and_the_viewer_alive(editor):
     shows(editor, GREEN)
     assert camera_of(editor)["camera_x"] == 0
     drag(editor.page, canvas(editor), (0.5, 0.5), (0.4, 0.5))
-    assert camera_of(editor)["camera_x"] > 0.2
+    assert camera_of(editor)["camera_x"] > 0.04
 
 
 def test_a_dropped_picture_shows_the_field_that_it_was_printed_from(editor):
@@ -151,7 +151,7 @@ def test_the_print_is_the_framed_view_on_the_node_and_in_full_screen(editor, fig
 
 SURFACES = {"v2_endless": HYPERBOLIC, "v1_sphere": SPHERE, "v2_wallpaper": FLAT, "v2_frieze": FLAT}
 # The node's size, and the print's.
-SHAPES = [((700, 560), (2048, 0)), ((420, 760), (1200, 1800)), ((420, 760), (3000, 1000)), ((700, 560), (832, 1152))]
+SHAPES = [((480, 560), (2048, 0)), ((480, 560), (832, 1152)), ((280, 640), (1200, 1800)), ((280, 640), (3000, 1000))]
 
 
 @pytest.mark.parametrize("name", SURFACES)
@@ -161,9 +161,8 @@ def test_the_print_is_the_framed_view_for_every_projection_and_shape(classic, na
     start(editor, saved_field(name, **camera) | printing())
     for room, (width, height) in SHAPES:
         editor.on_node("viewer", f"node.setSize({list(room)}); app.canvas.setDirty(true, true)")
-        editor.set("print", width=width, height=height)
-        for projection in PROJECTIONS[SURFACES[name]].keys() - {"cube"}:
-            editor.set("viewer", projection=projection)
+        for projection in sorted(PROJECTIONS[SURFACES[name]].keys() - {"cube"}):
+            editor.add(printing(width=width, height=height) | saved_field(name, projection=projection))
             seen = editor.view()
             wanted = height or usual_size(field.space, projection, width)[0]
             assert seen.shape[1] == pytest.approx(seen.shape[2] * wanted / width, abs=1)

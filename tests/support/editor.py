@@ -25,6 +25,11 @@ EDIT = """(nodes) => {
 }"""
 FIND = "app.canvas.graph.nodes.find((node) => node.title === title)"
 TABS = "app.extensionManager.workflow"
+TIDY = """async (vue) => {
+    const { workflow: tabs, setting } = app.extensionManager;
+    for (const tab of [...tabs.openWorkflows]) if (!tabs.isActive(tab)) await tabs.closeWorkflow(tab);
+    await setting.set("Comfy.VueNodes.Enabled", vue);
+}"""
 
 
 class Editor:
@@ -39,17 +44,13 @@ class Editor:
         self.vue, self.serial = vue, self.serial + 1
         self.errors.clear()
         self.server.request("/history", {"clear": True})
-        self.page.evaluate("(vue) => app.extensionManager.setting.set('Comfy.VueNodes.Enabled', vue)", vue)
+        self.is_fresh = True
 
     def end(self, name):
         screenshot(self.page, name)
         self.gate.unlink(missing_ok=True)
         self.page.evaluate("document.fullscreenElement && document.exitFullscreen()")
         self.page.keyboard.press("Escape")
-        self.open({})
-        self.page.evaluate(f"""async () => {{
-            for (const tab of [...{TABS}.openWorkflows]) if (!{TABS}.isActive(tab)) await {TABS}.closeWorkflow(tab);
-        }}""")
         assert [error for error in self.errors if "extensions/ComfyUI-Escher" in error] == []
 
     def load(self, workflow):
@@ -59,8 +60,12 @@ class Editor:
         return name
 
     def open(self, nodes):
+        """In a new tab. A test's first closes those of the test before, and sets the renderer."""
         blank = {"id": str(uuid.uuid4()), "version": 0.4, "last_node_id": 0, "last_link_id": 0}
         name = self.load(blank | {"nodes": [], "links": [], "groups": [], "config": {}, "extra": {}})
+        if self.is_fresh:
+            self.is_fresh = False
+            self.page.evaluate(TIDY, self.vue)
         self.add(nodes)
         return name
 
