@@ -124,10 +124,14 @@ class Field:
         return torch.stack([window.frame for window in self.windows])
 
     @cached_property
-    def cover(self) -> Cover:
+    def sampled(self) -> list[int]:
         """The windows of stage A, of which there may be none."""
-        first = [i for i, window in enumerate(self.windows) if not (window.is_repair or window.is_kept)]
-        return Cover(self.space.group, self.frames[first], self.windows[min(first, default=0)].half_width)
+        return [i for i, window in enumerate(self.windows) if not (window.is_repair or window.is_kept)]
+
+    @cached_property
+    def cover(self) -> Cover:
+        half_width = self.windows[min(self.sampled, default=0)].half_width
+        return Cover(self.space.group, self.frames[self.sampled], half_width)
 
     @cached_property
     def mean_colour(self) -> Tensor:

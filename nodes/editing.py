@@ -128,7 +128,7 @@ class EscherFieldRepaint(io.ComfyNode):
         require_memory(len(edit.cover.frames) * field.window_size**2 * 9, "Paint a smaller mask")
         sampling = Sampling(**inputs)
         painter = sampling.painter(field.space, field.window_size, sampling.level_of(denoise))
-        mending_steps = (len(painter.sigmas) // 2) * (painter.first_level > MENDING)
+        mending_steps = (len(painter.sigmas) // 2) * (painter.levels[0] > MENDING)
         painter.expect(len(edit.cover.frames), mending_steps)
         field = edit.paint(painter, sampling.seed)
         if mending_steps:

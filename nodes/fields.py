@@ -25,6 +25,7 @@ class EscherFieldSampler(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
         repaint = "The noise level from which the field's known places are repainted too: 0 keeps them, 0.4 adds detail, 0.75 restyles."
+        agree = "The windows compare their pictures four times late in the run, which joins them far better. Off is the paper's method."
         inputs = [
             sockets.model(),
             sockets.vae(),
@@ -44,6 +45,7 @@ class EscherFieldSampler(io.ComfyNode):
             io.Float.Input("repaint", default=0, min=0, max=1, step=0.01, optional=True, tooltip=repaint),
             horizon(),
             *custom_sampling(),
+            io.Boolean.Input("agree", default=True, optional=True, tooltip=agree),
         ]
         return io.Schema(
             "EscherFieldSampler",
@@ -56,20 +58,26 @@ class EscherFieldSampler(io.ComfyNode):
 
     @classmethod
     def execute(
-        cls, layout: Layout, sharpness: float, field: Field | None = None, repaint: float = 0.0, **inputs: Any
+        cls,
+        layout: Layout,
+        sharpness: float,
+        field: Field | None = None,
+        repaint: float = 0.0,
+        agree: bool = True,
+        **inputs: Any,
     ) -> io.NodeOutput:
         sampling = Sampling(**inputs)
         layout.require_fit(sampling.steps, free_memory())
         if field is None:
             painter = sampling.painter(layout.space, layout.window_size)
             painter.expect(layout.count)
-            return io.NodeOutput(sample_field(layout, painter, sampling.seed, sharpness))
+            return io.NodeOutput(sample_field(layout, painter, sampling.seed, sharpness, agree))
         edit = plan_filling(field, layout, repaint > 0, compute_device(), poll)
         if not len(edit.cover.frames):
             return io.NodeOutput(replace(field, space=layout.space) if field.surface.curvature else field)
         painter = sampling.painter(layout.space, layout.window_size, 1 if edit.wanted.any() else repaint)
         painter.expect(len(edit.cover.frames))
-        return io.NodeOutput(edit.paint(painter, sampling.seed, min(repaint / painter.first_level, 1), sharpness))
+        return io.NodeOutput(edit.paint(painter, sampling.seed, min(repaint / painter.levels[0], 1), sharpness, agree))
 
 
 class EscherFieldRepair(io.ComfyNode):

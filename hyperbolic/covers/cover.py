@@ -35,6 +35,11 @@ class Cover:
     def centres(self) -> Tensor:
         return self.frames[:, :, 2].T
 
+    @property
+    def overlaps(self) -> bool:
+        """Whether there is more than one window, or copy of one."""
+        return len(self.frames) > 1 or self.group.repeats
+
     def near(self, frame: Tensor, distance: float) -> tuple[Tensor, Tensor]:
         """The windows' copies within `distance` of a frame: whose they are, and their frames as seen from it."""
         return self.group.near(self.frames, frame, distance)

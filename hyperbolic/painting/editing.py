@@ -16,7 +16,7 @@ from ..space.group import Group
 from ..viewing.placing import Placed
 from .lattice import surface_lattice
 from .repaint import Painter, Repaint, opacity, ramp, window_picture
-from .sampling import SHARPNESS, shares
+from .sampling import SHARPNESS, blender, shares
 
 MARGIN = 0.375  # of a half-width: how far new paint blends into what is kept
 MOST_EATEN = 0.15  # of a small picture's side, which that margin would otherwise all but replace
@@ -36,7 +36,9 @@ class Edit:
     is_repair: bool = False
     passes: int = 0  # how many came before
 
-    def paint(self, painter: Painter, seed: int, known: float = 0.0, sharpness: float = SHARPNESS) -> Field:
+    def paint(
+        self, painter: Painter, seed: int, known: float = 0.0, sharpness: float = SHARPNESS, agree: bool = False
+    ) -> Field:
         """`known` is the freedom of the places that would otherwise be kept."""
         cover, freedom = self.cover, self.freedom.clamp(min=known)
         cells = self.field.window_size // painter.stride
@@ -46,7 +48,8 @@ class Edit:
         # A later edit with the same seed must not repeat this one's picture somewhere else.
         key = Purpose.FIELD, len(self.field.windows), self.passes
         noise = Noise(seed).like(torch.empty(1, painter.channels, lattice.size), *key)[0]
-        pictures = Repaint(cover, lattice, (lattice, cover), self.field, freedom).pictures(painter, noise)
+        blend = blender(cover, self.field.window_size, sharpness) if agree and cover.overlaps else None
+        pictures = Repaint(cover, lattice, (lattice, cover), self.field, freedom, blend).pictures(painter, noise)
         patches = []
         for i, levels in enumerate(pictures):
             weight = shares(cover, i, sharpness) * (1 if known else opacity(self.wanted[i]))

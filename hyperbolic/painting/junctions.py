@@ -9,12 +9,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..covers.cover import Cover
-from ..field import WEIGHT_CELLS, Field, halvings, to_bytes
+from ...ops.resample import interpolate
+from ..covers.cover import Cover, multiplicity
+from ..field import WEIGHT_CELLS, Field, halvings, to_bytes, window_position
 
 THRESHOLD = 1.5
 PROBES = 20  # across a window, to find junctions
 JOIN = 0.3  # of a half-width: how far from what was kept new paint counts as a junction
+DISCORD_CELLS = 64
+CALM = 0.035  # a discord below which windows have painted the same things
 USABLE = 0.8  # of a repair window's half-width; the rest is context
 
 
@@ -71,6 +74,43 @@ def plan_repairs(field: Field, half_width: float, threshold: float, poll: Callab
         squares = surface.invert(folds @ frame) @ candidates.frames[numbers[i]]
         covered += [around[row].unique() for row in square_distance(candidates, squares, points) < USABLE]
     return replace(candidates, frames=candidates.frames[_greedy(covered, sum(counts))])
+
+
+def discord(field: Field, frame: Tensor, half_width: float, threshold: float) -> float:
+    """The mean difference of colour among the windows at a square's junctions.
+
+    It is 1 wherever they cannot vouch for each other: where one stands alone, beside what was kept, and on a flat
+    field, whose windows decode the very same cells.
+    """
+    surface, cover = field.surface, field.cover
+    grid = surface.grid(half_width, DISCORD_CELLS)
+    if not surface.curvature or junction_mask(field, frame, grid, half_width, math.inf).any():
+        return 1.0
+    points = grid[:, junction_mask(field, frame, grid, half_width, threshold)].float()
+    near, frames = cover.near(frame, math.sqrt(2) * half_width + cover.half_width)
+    colours = []
+    for i, inverse in zip(near.tolist(), surface.invert(frames).float(), strict=True):
+        levels = field.windows[field.sampled[i]].levels
+        picture = min(levels, key=lambda level: abs(level.shape[-1] - DISCORD_CELLS))[:3] / 255
+        colours.append(interpolate(picture, *window_position(surface, inverse @ points, cover.half_width)))
+    distances = surface.distances(frames[:, :, 2].T.float(), points)
+    if len(colours) < 2 or not points.numel():
+        return 1.0
+    nearest = distances.topk(2, 0, largest=False).indices
+    first, second = torch.stack(colours).gather(0, nearest[:, None].expand(-1, 3, -1))
+    alone = multiplicity(distances, cover.half_width) < THRESHOLD
+    return float((first - second).abs().amax(0).masked_fill_(alone, 1).mean())
+
+
+def needed(field: Field, repairs: Cover, threshold: float, poll: Callable[[], None]) -> Cover:
+    """The worse half of the repairs, and any other whose windows plainly disagree."""
+    scores = torch.empty(len(repairs.frames))
+    for i, frame in enumerate(repairs.frames):
+        poll()
+        scores[i] = discord(field, frame, repairs.half_width, threshold)
+    calm = scores.argsort(stable=True)[: len(scores) // 2]
+    wanted = torch.ones(len(scores), dtype=torch.bool).index_fill_(0, calm[scores[calm] < CALM], False)
+    return replace(repairs, frames=repairs.frames[wanted])
 
 
 def _greedy(sets: list[Tensor], count: int) -> list[int]:

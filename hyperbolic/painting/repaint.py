@@ -1,7 +1,8 @@
 """Every job for a model is one Repaint: a field, a cover, and how free each place is."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Protocol
 
 import torch
@@ -16,7 +17,11 @@ from ..field import Field, halvings, to_bytes
 from ..viewing.bands import bands
 from ..viewing.projections import View, exponential
 from ..viewing.render import draw_band
-from .lattice import Lattice
+from .lattice import Lattice, flat_lattice
+
+AGREEMENTS = (0.76, 0.64, 0.5, 0.34)  # the noise levels at which overlapping windows agree through their pixels
+
+Levels = tuple[Tensor, ...]  # a picture in bytes, and its halvings
 
 
 class Painter(Protocol):
@@ -27,12 +32,17 @@ class Painter(Protocol):
     device: torch.device
     poll: Callable[[], None]
 
-    def sample(
-        self, lattice: Lattice, cover: Cover, noise: Tensor, start: Tensor | None = None, mask: Tensor | None = None
-    ) -> Tensor:
-        """Denoise a (C, IDs) field, from `start` where given, with a (1, IDs) mask of each cell's freedom.
+    @property
+    def levels(self) -> list[float]:
+        """The noise level at each step of its run."""
 
-        The cover says where the lattice's windows lie, which chooses their conditioning.
+    def sample(
+        self, lattice: Lattice, cover: Cover, steps: range, noise: Tensor, start: Tensor | None, mask: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        """The predicted (C, IDs) field after some of the steps, and the noise that is left in it.
+
+        It begins from `start`, with a (1, IDs) mask of each cell's freedom. The cover says where the lattice's
+        windows lie, which chooses their conditioning.
         """
 
     def decode(self, latents: Tensor) -> Tensor: ...
@@ -70,6 +80,21 @@ def opacity(freedom: Tensor) -> Tensor:
     return smoothstep(freedom * 3 - 0.1)
 
 
+def released(freedom: Tensor, first: float, level: float) -> Tensor:
+    """A cell joins in once the noise has fallen to its share of the first level."""
+    return freedom * first >= min(level, first) * 0.999
+
+
+def stretches(levels: list[float]) -> list[range]:
+    """A run's steps, cut at AGREEMENTS. Every stretch has two steps or more, which some samplers need."""
+    cuts = [0]
+    for level in AGREEMENTS:
+        step = min(range(len(levels)), key=lambda step: abs(levels[step] - level))
+        if cuts[-1] + 2 <= (step := min(step, len(levels) - 2)):
+            cuts.append(step)
+    return [range(*pair) for pair in pairwise([*cuts, len(levels)])]
+
+
 @dataclass(frozen=True)
 class Repaint:
     cover: Cover  # the windows that are painted
@@ -77,22 +102,51 @@ class Repaint:
     tiles: tuple[Lattice, Cover]  # the model's windows over the same IDs; smaller ones, if these are too large for it
     field: Field | None = None  # what is there now
     freedom: Tensor | None = None  # (windows, n, n) the share of the noise level that each place is repainted from
+    blend: Callable[[Iterable[Levels]], Field] | None = None  # the windows' pictures as one, if they are to agree
 
-    def _start(self, field: Field, freedom: Tensor, painter: Painter) -> tuple[Tensor, Tensor]:
-        """The field's latents, and each ID's freedom."""
-        cells, both = self.lattice.cells, torch.zeros(painter.channels + 1, self.lattice.size)
-        for i, frame in enumerate(self.cover.frames):
+    def _seen(self, field: Field, painter: Painter) -> Iterator[tuple[Tensor, Tensor]]:
+        """Each window's view of a field as a latent, and how far each cell of that is unknown."""
+        cells = self.lattice.cells
+        for frame in self.cover.frames:
             size = cells * painter.stride
             picture, known = window_picture(field, frame, self.cover.half_width, size, painter.device, painter.poll)
+            yield painter.encode(picture[None]), 1 - F.adaptive_avg_pool2d(known[None].cpu(), cells)
+
+    def _start(self, painter: Painter) -> tuple[Tensor, Tensor] | tuple[None, None]:
+        """The field's latents, and each ID's freedom."""
+        if self.field is None or self.freedom is None:
+            return None, None
+        both = torch.zeros(painter.channels + 1, self.lattice.size)
+        for i, (latent, unknown) in enumerate(self._seen(self.field, painter)):
             # Where there is nothing to keep, the model may invent context.
-            unknown = 1 - F.adaptive_avg_pool2d(known[None].cpu(), cells)
-            free = torch.maximum(F.adaptive_max_pool2d(freedom[i, None], cells), unknown)
-            self.lattice.fuse_(both, torch.tensor([i]), torch.cat([painter.encode(picture[None]), free[None]], 1))
+            free = torch.maximum(F.adaptive_max_pool2d(self.freedom[i, None], self.lattice.cells), unknown)
+            self.lattice.fuse_(both, torch.tensor([i]), torch.cat([latent, free[None]], 1))
         return both[:-1], both[-1:]
 
-    def pictures(self, painter: Painter, noise: Tensor) -> Iterator[tuple[Tensor, ...]]:
-        """Each window's new picture and its halvings, from (C, IDs) noise."""
-        start = () if self.field is None or self.freedom is None else self._start(self.field, self.freedom, painter)
-        latent = painter.sample(*self.tiles, noise, *start)
+    def _decoded(self, painter: Painter, lattice: Lattice, latent: Tensor) -> Iterator[Levels]:
         for i in range(len(self.cover.frames)):
-            yield halvings(to_bytes(painter.decode(self.lattice.gather(latent, torch.tensor([i])))[0]))
+            yield halvings(to_bytes(painter.decode(lattice.gather(latent, torch.tensor([i])))[0]))
+
+    def pictures(self, painter: Painter, noise: Tensor) -> Iterator[Levels]:
+        """Each window's new picture, from (C, IDs) noise.
+
+        Shared IDs settle the composition. But latents do not rotate and pixels do, so after that each window goes on
+        by itself, from its own view of what all of them predict. It keeps its noise: fresh noise would cost texture.
+        """
+        levels, (start, mask), lattice = painter.levels, self._start(painter), self.lattice
+        first, *later = stretches(levels) if self.blend else [range(len(levels))]
+        latent, rest = painter.sample(*self.tiles, first, noise, start, mask)
+        cells = lattice.index.flatten()
+        for steps in later:
+            assert self.blend
+            field, rest = self.blend(self._decoded(painter, lattice, latent)), rest[:, lattice.index.flatten()]
+            lattice = flat_lattice(len(self.cover.frames), lattice.cells, lattice.cells)
+            latent, freedom = torch.empty_like(rest), None if mask is None else mask[:, cells]
+            for own, (view, _) in zip(latent.split(lattice.cells**2, 1), self._seen(field, painter), strict=True):
+                own.copy_(view.flatten(2)[0])
+            del field
+            if start is not None and freedom is not None:
+                waiting = ~released(freedom, levels[0], levels[steps.start - 1])
+                latent, rest = start[:, cells].where(waiting, latent), noise[:, cells].where(waiting, rest)
+            latent, rest = painter.sample(lattice, self.cover, steps, rest, latent, freedom)
+        return self._decoded(painter, lattice, latent)

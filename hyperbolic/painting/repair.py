@@ -10,7 +10,7 @@ from ...ops.noise import Noise, Purpose
 from ..covers.cover import Cover
 from ..covers.layout import SIZE_STEP
 from ..field import WEIGHT_CELLS, Field, Window, to_bytes
-from .junctions import THRESHOLD, USABLE, junction_mask, plan_repairs, square_distance
+from .junctions import THRESHOLD, USABLE, junction_mask, needed, plan_repairs, square_distance
 from .lattice import Lattice, flat_lattice
 from .repaint import Painter, Repaint, opacity, ramp
 
@@ -74,14 +74,15 @@ def plan_repair(
         raise ValueError(
             "field is a tiling or a finished picture, which has no junctions to repair. Connect it straight to a render or viewer node."
         )
-    first = next(window for window in field.windows if not (window.is_repair or window.is_kept))
+    first = field.windows[field.sampled[0]]
     size = round(first.size * scale / SIZE_STEP) * SIZE_STEP
     half_width = first.half_width * size / first.size
     if field.surface.curvature > 0 and half_width > math.pi / 2:
         raise ValueError(f"window_scale {scale:g} makes repair windows wider than half the sphere. Lower it.")
     if 2 * half_width > field.space.group.clearance(field.frames) + 1e-6:
         raise ValueError(f"window_scale {scale:g} makes repair windows wider than the field's repeat. Lower it.")
-    return Repair(field, plan_repairs(field, half_width, threshold, painter.poll), size, threshold, in_sequence)
+    repairs = needed(field, plan_repairs(field, half_width, threshold, painter.poll), threshold, painter.poll)
+    return Repair(field, repairs, size, threshold, in_sequence)
 
 
 def _tiles(cover: Cover, side: int, cells: int) -> tuple[Lattice, Cover]:

@@ -34,12 +34,13 @@ class Fused:
     """Stands in for the guider: to a stock sampler, the whole field is one (1, C, IDs, 1) latent."""
 
     def __init__(
-        self, painter: "HostPainter", lattice: Lattice, guide: Guide, options: dict[str, Any], batch: int
+        self, painter: "HostPainter", lattice: Lattice, guide: Guide, options: dict[str, Any], batch: int, earlier: int
     ) -> None:
         self.painter, self.lattice, self.guide, self.groups = painter, lattice, guide, guide.groups()
+        self.last: tuple[Tensor, Tensor, Tensor]  # the latest state, its sigma and its prediction
         self.per_window = list(options.get(POST_CFG, []))
         self.devices = list(options[CLONES]) if POOL in options else [None]
-        self.batch, self.step = batch, 0
+        self.batch, self.earlier, self.step = batch, earlier, 0  # `step` counts on from the run's earlier ones
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.painter.guider, name)
@@ -109,9 +110,10 @@ class Fused:
             painter.show(self.step * len(self.lattice.index) + finished)
         if not fused["denoised"].isfinite().all():
             raise ValueError(
-                f"model returned NaN or infinity at step {self.step + 1}. Load it in bf16 or fp32, or lower cfg."
+                f"model returned NaN or infinity at step {self.earlier + self.step + 1}. Load it in bf16 or fp32, or lower cfg."
             )
         arguments = {name: total[None, :, :, None] for name, total in fused.items()}
         for function in whole:
             arguments["denoised"] = function(arguments | {"uncond": self.conds["negative"], "input": x, "sigma": sigma})
+        self.last = x, sigma, arguments["denoised"]
         return arguments["denoised"]

@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -19,6 +20,7 @@ from torch import Tensor
 from ...hyperbolic.covers.cover import Cover
 from ...hyperbolic.painting.lattice import Lattice
 from ...hyperbolic.painting.regions import beyond_horizon
+from ...hyperbolic.painting.repaint import released
 from ...hyperbolic.space.space import Space
 from ...hyperbolic.space.surface import SPHERE
 from ...hyperbolic.viewing.projections import resolve, usual_size
@@ -131,6 +133,7 @@ class HostPainter:
         # Some VAEs misreport their stride.
         self.stride = self.decode(torch.zeros(1, self.channels, 8, 8)).shape[-1] // 8
         self.previewer = latent_preview.get_previewer(model.load_device, self.format)
+        self.fitted = sys.maxsize  # the batch that last fitted in memory
         self.progress, self.done = comfy.utils.ProgressBar(1), 0
 
     def expect(self, windows: int, later_steps: int = 0) -> None:
@@ -154,8 +157,8 @@ class HostPainter:
         return self.unpack(self.codec.encode(pictures)).cpu()
 
     @property
-    def first_level(self) -> float:
-        return levels_of(self.model.get_model_object("model_sampling"), self.sigmas[:1])[0]
+    def levels(self) -> list[float]:
+        return levels_of(self.model.get_model_object("model_sampling"), self.sigmas[:-1])
 
     def _batch(self, shape: tuple[int, ...], pixels: int) -> int:
         if self.windows_at_once:
@@ -168,43 +171,46 @@ class HostPainter:
         return max(1, min(int(fitting), BATCH_PIXELS // pixels**2, LARGEST_BATCH))
 
     def sample(
-        self, lattice: Lattice, cover: Cover, noise: Tensor, start: Tensor | None = None, mask: Tensor | None = None
-    ) -> Tensor:
-        device, steps, windows = self.model.load_device, len(self.sigmas) - 1, len(lattice.index)
+        self, lattice: Lattice, cover: Cover, steps: range, noise: Tensor, start: Tensor | None, mask: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        device, windows, first_level = self.model.load_device, len(lattice.index), self.levels[0]
         window = self.pack(torch.zeros(1, self.channels, lattice.cells, lattice.cells))
         fields = (noise, torch.zeros_like(noise) if start is None else start, mask)
-        result = []
+        result: list[Tensor] = []
 
         def run(sigmas: Tensor, extra_args: dict[str, Any]) -> None:
-            pixels = lattice.cells * self.stride
+            pixels, options = lattice.cells * self.stride, extra_args["model_options"]
             guide = Guide(self.guider, self.space, cover, window.shape[2:], pixels)
-            fused = Fused(
-                self, lattice.to(device), guide, extra_args["model_options"], self._batch(window.shape, pixels)
-            )
+            batch = min(self._batch(window.shape, pixels), self.fitted)
+            fused = Fused(self, lattice.to(device), guide, options, batch, steps.start)
 
             def callback(step: int, clean: Tensor, x: Tensor, total: int) -> None:
-                fused.step = min(step + 1, steps - 1)
+                fused.step = min(step + 1, len(steps) - 1)
                 first = self.pack(fused.lattice.gather(clean[0, :, :, 0], torch.tensor([0])))
                 self.show(
                     fused.step * windows,
                     self.previewer and self.previewer.decode_latent_to_preview_image("JPEG", first),
                 )
 
-            # A cell joins in once the noise has fallen to its share of the starting level.
-            def released(sigma: Tensor, freedom: Tensor, extra_options: Any) -> Tensor:
-                first, now = levels_of(self.guider.inner_model.model_sampling, torch.stack([sigmas[0], sigma[0]]))
-                return (freedom * first >= min(now, first) * 0.999).to(freedom)
+            def free(sigma: Tensor, freedom: Tensor, extra_options: Any) -> Tensor:
+                (now,) = levels_of(self.guider.inner_model.model_sampling, sigma[:1])
+                return released(freedom, first_level, now).to(freedom)
 
-            extra_args["model_options"]["denoise_mask_function"] = released
+            options["denoise_mask_function"] = free
             tensors = (None if v is None else v.to(device)[None, :, :, None] for v in fields)
-            result.append(
-                self.sampler.sample(fused, sigmas.clone(), extra_args, callback, *tensors, True)[0, :, :, 0].cpu()
+            own = torch.cat([sigmas[steps.start : steps.stop], sigmas[-1:]])
+            end = self.sampler.sample(fused, own, extra_args, callback, *tensors, True)
+            # A stretch that stops early ends in a leap, over which a multistep sampler would extrapolate.
+            (x, sigma, clean), self.fitted = fused.last, fused.batch
+            signal = self.guider.inner_model.model_sampling.noise_scaling(sigma[0], torch.zeros_like(x), clean)
+            result.extend(
+                v[0, :, :, 0].cpu() for v in (end if steps.stop == len(self.levels) else clean, (x - signal) / sigma[0])
             )
 
         # The host loads and prepares the model for one window; the field itself goes around it.
         self.guider.sample(
             window, window, _Run(run), self.sigmas, seed=Noise(self.seed).derive(Purpose.SAMPLER, self.done)
         )
-        self.done += steps * windows
+        self.done += len(steps) * windows
         self.show(0)
-        return result[0]
+        return result[0], result[1]

@@ -63,7 +63,8 @@ def test_every_stock_sampler_braids_and_fuses_to_the_right_spread(sampler, famil
     # Operators blur the prediction, and so lower the spread; repeated or mis-scaled noise would raise it.
     spread = braid(inputs, **settings)[0]["samples"].std()
     assert 0.5 * min(stock, SPREAD) < spread < 1.1 * max(stock, SPREAD)
-    pixels = run("EscherFieldSampler", **inputs, layout=LAYOUT, **settings).windows[0].levels[0]
+    window = run("EscherFieldSampler", **inputs, layout=LAYOUT, **settings).windows[0]
+    pixels = window.levels[0][:, window.weight[::2, ::2] > 127]  # what shows of it; the rest is resampled
     assert 0.88 * min(stock, SPREAD) < (pixels / 127.5).std() < 1.1 * max(stock, SPREAD)
 
 
@@ -143,10 +144,12 @@ def test_loras_guidance_and_reference_pictures_take_effect():
 
 
 class Control(comfy.controlnet.ControlBase):
-    calls = 0
+    def __init__(self):
+        super().__init__()
+        self.calls = []  # shared with its copies
 
     def get_control(self, *_):
-        self.calls += 1
+        self.calls.append(1)
 
 
 def positional(kind):
@@ -168,9 +171,11 @@ def test_conditioning_tied_to_places_runs_but_for_inpainting_on_a_field(kind):
             field(inputs)
     else:
         assert is_picture(field(inputs))
+    calls = inputs["positive"][0][1].get("control", Control()).calls
+    calls.clear()
     for geometry in (SPIRAL, TILING, run("EscherConformal", periods=0)):
         assert is_picture(braid(inputs, geometry)[1])
-    assert kind != "ControlNet" or inputs["positive"][0][1]["control"].calls == 30
+    assert len(calls) == 30 * (kind == "ControlNet")
 
 
 @pytest.mark.parametrize("cache", ["EasyCacheNode", "LazyCacheNode"])

@@ -3,6 +3,7 @@
 import pytest
 import torch
 
+from escher.hyperbolic.painting.junctions import plan_repairs
 from escher.hyperbolic.space.surface import HYPERBOLIC
 from escher.nodes.host import painting
 from escher_toy.loading import prompt
@@ -15,12 +16,23 @@ def view(field, **settings):
     return run("EscherFieldRender", field=field, **{"width": 256} | settings)[0]
 
 
-def test_a_repaired_sphere_takes_at_most_830_evaluations(toy, figure):
+def test_a_repaired_sphere_takes_at_most_690_evaluations_and_all_its_steps(toy, figure):
     inputs, shapes = counting(toy)
-    first, repaired = both_stages(inputs, run("EscherSphereLayout", window_size=64)[0])
+    first, repaired = both_stages(inputs, run("EscherSphereLayout", window_size=256)[0])
     evaluations = sum(shape[0] for shape in shapes)
     figure(f"{evaluations}: {len(first.windows)} windows, {len(repaired.windows) - len(first.windows)} repairs")
-    assert evaluations <= 830
+    assert evaluations == 28 * len(first.windows) + 16 * (len(repaired.windows) - len(first.windows)) <= 690
+
+
+@pytest.mark.parametrize(
+    ("sampling", "repairing", "all_of_them"),
+    [({}, {}, False), ({"agree": False}, {}, True), ({}, {"threshold": 1}, True)],
+)
+def test_only_repairs_where_windows_agree_are_left_out(toy, sampling, repairing, all_of_them):
+    field = run("EscherFieldSampler", **toy, layout=run("EscherEndlessLayout", window_size=256)[0], **sampling)
+    planned = len(plan_repairs(field, field.cover.half_width, repairing.get("threshold", 1.5), lambda: None).frames)
+    made = len(run("EscherFieldRepair", **toy, field=field, steps=1, **repairing).windows) - len(field.windows)
+    assert made == (planned if all_of_them else planned - planned // 2) > 1
 
 
 @pytest.mark.parametrize("sampler", ["euler", "euler_ancestral_cfg_pp"])

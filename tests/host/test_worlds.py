@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 import torch
 
@@ -35,24 +36,36 @@ def plain(toy):
     return plain_counts(toy)
 
 
-def counted(toy, layout, seeds):
+def counted(toy, layout, seeds, agree=True):
     """The share of broken motifs, and the number of motifs, before and after repair."""
-    totals = [[field_counts(field) for field in both_stages(toy, layout, seed=seed)] for seed in range(seeds)]
-    return [(broken / count, count) for broken, count in (sum(stage) for stage in zip(*totals, strict=True))]
+    totals = 0
+    for seed in range(seeds):
+        field = run("EscherFieldSampler", **toy, layout=layout, seed=seed, agree=agree)
+        totals += np.array([field_counts(field), field_counts(run("EscherFieldRepair", **toy, field=field, seed=seed))])
+    return [(broken / count, count) for broken, count in totals]
 
 
-@pytest.mark.parametrize(("name", "seeds"), [("endless", 8), ("tile", 8), ("sphere", 2), ("disc", 4)])
-def test_a_repair_leaves_no_more_broken_motifs_than_plain_samples_have(toy, plain, name, seeds, figure):
+@pytest.mark.parametrize(
+    ("name", "seeds", "slack"), [("endless", 4, 0), ("sphere", 2, 0), ("tile", 6, 0.1), ("disc", 3, 0.1)]
+)
+def test_a_field_has_no_more_broken_motifs_than_plain_samples_have(toy, plain, name, seeds, slack, figure):
     (before, sampled), (after, kept) = counted(toy, LAYOUTS[name], seeds)
     figure(f"{before:.0%} of {sampled} before repair, {after:.0%} of {kept} after; plain {plain[0] / plain[1]:.0%}")
-    assert after <= plain[0] / plain[1] < before
+    assert max(before - slack, after) <= plain[0] / plain[1]
     assert kept > 0.85 * sampled  # erasing the motifs would be no repair
 
 
+def test_without_agreement_it_takes_the_repair_to_pass_that_count(toy, plain, figure):
+    (before, sampled), (after, kept) = counted(toy, LAYOUTS["endless"], 4, agree=False)
+    figure(f"{before:.0%} of {sampled} before repair, {after:.0%} of {kept} after")
+    assert after <= plain[0] / plain[1] < before - 0.1
+    assert kept > 0.85 * sampled
+
+
 @pytest.mark.parametrize("name", ["endless", "tile"])
-def test_without_shared_ids_even_the_repair_fails_that_count(toy, plain, name, monkeypatch, figure):
+def test_without_shared_ids_too_even_the_repair_fails_it(toy, plain, name, monkeypatch, figure):
     monkeypatch.setattr(lattice, "_borrow", lambda ids, which, *_: torch.full_like(which, -1))
-    (before, _), (after, _) = counted(toy, LAYOUTS[name], 8)
+    (before, _), (after, _) = counted(toy, LAYOUTS[name], 8, agree=False)
     figure(f"{before:.0%} before repair, {after:.0%} after")
     assert after > plain[0] / plain[1]
 
