@@ -37,7 +37,10 @@ class Clip:
             for index, frame in enumerate(container.decode(video=0)):
                 poll()
                 if index in wanted:
-                    yield frame.reformat(size[1], size[0], "bgra", interpolation=interpolation)
+                    # FFmpeg's short cut from 4:2:0 to RGB rounds down, and would darken the loop.
+                    whole = frame.reformat(size[1], size[0], "yuv444p", interpolation=interpolation)
+                    # Older PyAV heeds a frame's colour space only when it is asked for another.
+                    yield whole.reformat(format="bgra", dst_colorspace="ITU601")
 
     def ticks(self, per_second: int, fastest: int) -> list[int]:
         """When each frame starts, and when the last ends. Times are rounded, not delays, so no error adds up.

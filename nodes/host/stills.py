@@ -108,7 +108,7 @@ def write_deep_png(still: Still, path: Path) -> None:
     codec.width, codec.height, codec.pix_fmt, codec.thread_count = width, height, layout, 1
     # FFmpeg rounds dpi down to dots per metre, which reads back as 299.97.
     codec.options = {"dpm": str(round(still.dpi / 0.0254)), "compression_level": str(PNG_LEVEL), "pred": "up"}
-    (packet,) = (*codec.encode(frame), *codec.encode(None))
+    (packet,) = codec.encode(frame) + codec.encode(None)
     with path.open("wb") as file:
         file.write(memoryview(packet)[:PNG_HEAD])
         for kind, content, *_ in _png_chunks(still).chunks:
@@ -129,13 +129,13 @@ def write_tiff(still: Still, path: Path) -> None:
 
 def _jpeg_exif(still: Still) -> bytes:
     """The dpi, which some programs read only here, and as many of the notes as fit."""
-    notes, tags = {}, ExifTags.Base
+    notes: Notes = {}
     for key, text in still.notes.items():
         if len(exif_of(notes | {key: text}).tobytes()) < JPEG_SEGMENT - 100:
             notes[key] = text
         else:
             logging.warning("Escher: the %s is too large for a JPEG, and is left out. A PNG would keep it.", key)
-    exif = exif_of(notes)
+    exif, tags = exif_of(notes), ExifTags.Base
     exif.update(
         {tags.XResolution: still.dpi, tags.YResolution: still.dpi, tags.ResolutionUnit: 2, tags.YCbCrPositioning: 1}
     )

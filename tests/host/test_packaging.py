@@ -71,7 +71,8 @@ def test_an_installed_copy_makes_a_print_gallery(installer, tmp_path):
             made["print_gallery"] | {"save": {"class_type": "SaveImage", "inputs": {"images": ["picture", 0]}}}
         )
         assert (tmp_path / "output" / saved["save"]["images"][0]["filename"]).stat().st_size > 50_000
-        assert len(json.dumps(server.run(made["circle_limit"] | {"viewer": viewer}))) < 200
+        messages = server.run(made["circle_limit"] | {"viewer": viewer})
+        assert "viewer" in messages and all(len(json.dumps(message)) < 200 for message in messages.values())
         (script,) = (url for url in server.request("/extensions") if "scher" in url)
         with urllib.request.urlopen(server.url + script.replace("escher.js", "viewer/viewer.mjs")) as reply:
             assert "javascript" in reply.headers["Content-Type"]

@@ -169,7 +169,7 @@ def played(path):
 
 
 @pytest.mark.parametrize("format", ["gif", "webp"])
-def test_a_loop_closes_and_keeps_its_colours(save, format, figure):
+def test_a_loop_closes_and_keeps_its_pictures(save, format, figure):
     video = zoom(seconds=2)
     (path,) = save("EscherSaveLoop", video=video, format=format)
     (frames, _), given = played(path), video.get_components().images
@@ -178,7 +178,6 @@ def test_a_loop_closes_and_keeps_its_colours(save, format, figure):
     figure(f"{psnr(frames, given):.1f} dB; from the last frame to the first is {closing:.3f} of the steps beside it")
     assert 0.9 < closing < 1.1
     assert psnr(frames, given) > 30
-    assert (frames - given).mean((0, 1, 2)).abs().max() < 0.005
     if format == "webp":
         assert tags(path)["Make"] == f"workflow:{json.dumps(WORKFLOW)}"
 
@@ -192,6 +191,14 @@ def test_a_loop_lasts_as_long_as_its_video_at_any_rate(save, format, fps, count)
     assert (frames.shape[:3], sum(delays)) == ((count, 33, 51), 1500)
     assert min(delays) > 10  # browsers stretch anything shorter to 100
     assert max(delays) - min(delays) <= 10
+
+
+@pytest.mark.parametrize("format", ["gif", "webp"])
+def test_a_loop_keeps_its_colours(save, format):
+    red = torch.tensor([200, 40, 30]) / 255
+    video = run("EscherZoomLoop", image=red.expand(1, 64, 64, 3), geometry=run("EscherConformal"), seconds=0.1)
+    frames, _ = played(*save("EscherSaveLoop", video=video, format=format))
+    assert (frames.mean((0, 1, 2)) - red).abs().max() < 2 / 255
 
 
 def test_the_hosts_own_videos_are_saved_too(save):
