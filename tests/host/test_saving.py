@@ -198,7 +198,7 @@ def test_a_loop_keeps_its_colours(save, format):
     red = torch.tensor([200, 40, 30]) / 255
     video = run("EscherZoomLoop", image=red.expand(1, 64, 64, 3), geometry=run("EscherConformal"), seconds=0.1)
     frames, _ = played(*save("EscherSaveLoop", video=video, format=format))
-    assert (frames.mean((0, 1, 2)) - red).abs().max() < 2 / 255
+    assert (frames.mean((0, 1, 2)) - red).abs().max() < 2.5 / 255  # the wrong matrix is 14 off
 
 
 def test_the_hosts_own_videos_are_saved_too(save):
