@@ -44,7 +44,7 @@ def server(tmp_path_factory):
     os.environ["ESCHER_TESTS"] = str(ROOT / "tests")
     with serve(HOST, base) as running:
         shutil.copy(f"{data.data_dir}/astronaut.png", base / "input" / "example.png")
-        running.request("/settings", {"Comfy.TutorialCompleted": True})
+        running.request("/settings", {"Comfy.TutorialCompleted": True, "Comfy.Minimap.Visible": False})
         yield running
 
 
@@ -69,9 +69,22 @@ def open_editor(browser, server):
         yield Editor(context.new_page(), server)
 
 
-@pytest.fixture(params=["classic", "vue"])
-def editor(request, open_editor):
+@pytest.fixture(scope="module", params=["classic", "vue"])
+def renderer(request):
+    return request.param
+
+
+@pytest.fixture
+def editor(request, open_editor, renderer):
     """The frontend under each node renderer, with an empty history."""
-    open_editor.begin(vue=request.param == "vue")
+    open_editor.begin(vue=renderer == "vue")
+    yield open_editor
+    open_editor.end(request.node.name)
+
+
+@pytest.fixture
+def classic(request, open_editor):
+    """Likewise under the classic renderer alone."""
+    open_editor.begin(vue=False)
     yield open_editor
     open_editor.end(request.node.name)

@@ -25,42 +25,47 @@ EDIT = """(nodes) => {
 }"""
 FIND = "app.canvas.graph.nodes.find((node) => node.title === title)"
 TABS = "app.extensionManager.workflow"
+TIDY = """async (vue) => {
+    const { workflow: tabs, setting } = app.extensionManager;
+    for (const tab of [...tabs.openWorkflows]) if (!tabs.isActive(tab)) await tabs.closeWorkflow(tab);
+    await setting.set("Comfy.VueNodes.Enabled", vue);
+}"""
 
 
 class Editor:
     def __init__(self, page, server):
         self.page, self.server, self.errors = page, server, watch_errors(page)
-        self.gate, self.looked_at = server.base / "input" / "closed", None
+        self.gate, self.looked_at, self.serial = server.base / "input" / "closed", None, 0
         page.on("dialog", lambda dialog: dialog.accept())
         open_app(page, server)
 
     def begin(self, vue):
-        self.vue = vue
+        """`serial` sets a test's workflow apart from those that have run, whose results would rightly be shown."""
+        self.vue, self.serial = vue, self.serial + 1
         self.errors.clear()
         self.server.request("/history", {"clear": True})
-        self.page.evaluate("(vue) => app.extensionManager.setting.set('Comfy.VueNodes.Enabled', vue)", vue)
+        self.is_fresh = True
 
     def end(self, name):
         screenshot(self.page, name)
         self.gate.unlink(missing_ok=True)
         self.page.evaluate("document.fullscreenElement && document.exitFullscreen()")
         self.page.keyboard.press("Escape")
-        self.open({})
-        self.page.evaluate(f"""async () => {{
-            for (const tab of [...{TABS}.openWorkflows]) if (!{TABS}.isActive(tab)) await {TABS}.closeWorkflow(tab);
-        }}""")
         assert [error for error in self.errors if "extensions/ComfyUI-Escher" in error] == []
 
     def load(self, workflow):
         """In a tab of its own, whose name is returned."""
         name = uuid.uuid4().hex[:6]
         self.page.evaluate("([workflow, name]) => app.loadGraphData(workflow, true, true, name)", [workflow, name])
-        self.page.evaluate("app.extensionManager.toast.removeAll()")
         return name
 
     def open(self, nodes):
+        """In a new tab. A test's first closes those of the test before, and sets the renderer."""
         blank = {"id": str(uuid.uuid4()), "version": 0.4, "last_node_id": 0, "last_link_id": 0}
         name = self.load(blank | {"nodes": [], "links": [], "groups": [], "config": {}, "extra": {}})
+        if self.is_fresh:
+            self.is_fresh = False
+            self.page.evaluate(TIDY, self.vue)
         self.add(nodes)
         return name
 
@@ -75,6 +80,12 @@ class Editor:
 
     def on_node(self, title, script):
         return self.page.evaluate(f"(title) => {{ const node = {FIND}; {script} }}", title)
+
+    def command(self, title, name):
+        """One of the frontend's commands on a node, as if clicked in a menu."""
+        self.on_node(title, "app.canvas.deselectAll(); app.canvas.selectNode(node)")
+        self.page.evaluate("(name) => { app.extensionManager.command.execute(name); document.body.click(); }", name)
+        settle(self.page)
 
     def values(self, title):
         return self.on_node(title, "return Object.fromEntries(node.widgets.map(({ name, value }) => [name, value]))")
