@@ -65,7 +65,7 @@ def page(browser):
 @pytest.fixture(scope="session")
 def open_editor(browser, server):
     """One page for all tests, because the frontend takes seconds to load."""
-    with browser.new_context(viewport={"width": 1400, "height": 950}) as context:
+    with browser.new_context(viewport={"width": 1020, "height": 900}) as context:
         yield Editor(context.new_page(), server)
 
 

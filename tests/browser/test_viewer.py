@@ -105,7 +105,7 @@ def test_a_dropped_picture_shows_the_field_that_it_was_printed_from(editor):
     editor.set("paint", color=BLUE)
     editor.run()
     shows(editor, BLUE)
-    editor.drop(picture, 1000, 500)
+    editor.drop(picture)
     editor.page.wait_for_function(
         "name => app.extensionManager.workflow.activeWorkflow.filename === name", arg=picture.stem
     )
@@ -164,6 +164,8 @@ def test_the_print_is_the_framed_view_for_every_projection_and_shape(classic, na
         for projection in sorted(PROJECTIONS[SURFACES[name]].keys() - {"cube"}):
             editor.add(printing(width=width, height=height) | saved_field(name, projection=projection))
             seen = editor.view()
+            box = editor.panel(".escher-viewer").bounding_box()
+            assert (box["width"] > box["height"]) == (room[0] > 400)
             wanted = height or usual_size(field.space, projection, width)[0]
             assert seen.shape[1] == pytest.approx(seen.shape[2] * wanted / width, abs=1)
             score = psnr(seen, printed(field, Camera(projection, *camera.values()), seen))

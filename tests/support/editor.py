@@ -104,7 +104,7 @@ class Editor:
 
         def found():
             boxes = [(each, each.bounding_box()) for each in self.page.locator(selector).all()]
-            shown = [each for each, box in boxes if box and 0 <= box["x"] < 1400]
+            shown = [each for each, box in boxes if box and 0 <= box["x"] < self.page.viewport_size["width"]]
             assert len(shown) == 1, f"{len(shown)} of {selector} are in view"
             return shown[0]
 
@@ -154,7 +154,7 @@ class Editor:
         picker = self.panel(".escher-picker")
         return *map(pixels, picker.locator("canvas").all()), picker.inner_text().strip()
 
-    def drop(self, path, x=900, y=700):
+    def drop(self, path, x=900, y=500):
         self.page.evaluate(
             """([name, type, content, clientX, clientY]) => {
                 const dataTransfer = new DataTransfer();
