@@ -11,6 +11,7 @@ from torch import Tensor
 
 from ..hyperbolic.covers.layout import LARGEST_WINDOW, Layout
 from ..hyperbolic.field import Field
+from ..hyperbolic.memory import Latents, needed
 from ..hyperbolic.painting.editing import MENDING, plan_spot
 from ..hyperbolic.painting.importing import enlarged, enlarged_size, image_field, with_poles, without_seams
 from ..hyperbolic.painting.regions import Region
@@ -25,7 +26,7 @@ from ..ops.warps import with_alpha
 from . import sockets
 from .field_sockets import custom_sampling, field_output
 from .host.guiding import in_region
-from .host.memory import free_memory, require_memory
+from .host.memory import require_memory
 from .host.painting import Sampling
 from .host.pictures import compute_device, poll, to_planes
 from .host.upscaling import upscale
@@ -67,7 +68,8 @@ class EscherImageToField(io.ComfyNode):
 
     @classmethod
     def execute(cls, image: Tensor, layout: Layout, mask: Tensor | None = None, **view: Any) -> io.NodeOutput:
-        layout.require_fit(0, free_memory())
+        layout.require_few(0)
+        require_memory(needed(layout.pixels), layout.economy)
         picture, camera = with_alpha(cut_out(image, mask), torch.ones(1, 1))[0], chosen_camera(**view)
         if layout.surface == SPHERE and camera.projection == "auto" and image.shape[2] < PANORAMA * image.shape[1]:
             camera = replace(camera, projection="perspective")
@@ -125,9 +127,11 @@ class EscherFieldRepaint(io.ComfyNode):
         strength = to_planes(mask).amax(0, keepdim=True).to(compute_device())
         camera = chosen_camera(projection, camera_x, camera_y, rotation, zoom, camera)
         edit = plan_spot(field, _placed((strength > PAINTED * strength.max()).float(), field.space, camera))
-        require_memory(len(edit.cover.frames) * field.window_size**2 * 9, "Paint a smaller mask")
         sampling = Sampling(**inputs)
         painter = sampling.painter(field.space, field.window_size, sampling.level_of(denoise))
+        pixels = len(edit.cover.frames) * field.window_size**2
+        latents = Latents(painter.channels, painter.stride, agreeing=False, masked=True)
+        require_memory(needed(2 * pixels, pixels, latents), "Paint a smaller mask")
         mending_steps = (len(painter.sigmas) // 2) * (painter.levels[0] > MENDING)
         painter.expect(len(edit.cover.frames), mending_steps)
         field = edit.paint(painter, sampling.seed)
@@ -192,7 +196,7 @@ class EscherFieldUpscale(io.ComfyNode):
             raise ValueError(
                 f"scale {scale:g} makes windows of {max(sizes)} pixels; the limit is {LARGEST_WINDOW}. Lower it."
             )
-        require_memory(sum(size**2 for size in sizes) * 6, "Lower scale")
+        require_memory(needed(sum(size**2 for size in sizes)), "Lower scale")
         progress = comfy.utils.ProgressBar(len(sizes))
 
         def one(picture: Tensor) -> Tensor:

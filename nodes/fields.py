@@ -7,13 +7,15 @@ from comfy_api.latest import io
 
 from ..hyperbolic.covers.layout import Layout
 from ..hyperbolic.field import Field
+from ..hyperbolic.memory import Latents, needed
 from ..hyperbolic.painting.editing import plan_filling
 from ..hyperbolic.painting.junctions import THRESHOLD
+from ..hyperbolic.painting.repaint import Painter
 from ..hyperbolic.painting.repair import plan_repair, repair_field
 from ..hyperbolic.painting.sampling import SHARPNESS, sample_field
 from . import editing, sockets
 from .field_sockets import custom_sampling, field_output, horizon, zones
-from .host.memory import free_memory
+from .host.memory import require_memory
 from .host.painting import Sampling
 from .host.pictures import compute_device, poll
 from .sockets import number
@@ -67,16 +69,21 @@ class EscherFieldSampler(io.ComfyNode):
         **inputs: Any,
     ) -> io.NodeOutput:
         sampling = Sampling(**inputs)
-        layout.require_fit(sampling.steps, free_memory())
+        layout.require_few(sampling.steps)
+
+        def painter_of(windows: int, level: float) -> Painter:
+            painter, pixels = sampling.painter(layout.space, layout.window_size, level), windows * layout.window_size**2
+            latents = Latents(painter.channels, painter.stride, agree, field is not None)
+            require_memory(needed(pixels, pixels, latents), layout.economy)
+            painter.expect(windows)
+            return painter
+
         if field is None:
-            painter = sampling.painter(layout.space, layout.window_size)
-            painter.expect(layout.count)
-            return io.NodeOutput(sample_field(layout, painter, sampling.seed, sharpness, agree))
+            return io.NodeOutput(sample_field(layout, painter_of(layout.count, 1), sampling.seed, sharpness, agree))
         edit = plan_filling(field, layout, repaint > 0, compute_device(), poll)
         if not len(edit.cover.frames):
             return io.NodeOutput(replace(field, space=layout.space) if field.surface.curvature else field)
-        painter = sampling.painter(layout.space, layout.window_size, 1 if edit.wanted.any() else repaint)
-        painter.expect(len(edit.cover.frames))
+        painter = painter_of(len(edit.cover.frames), 1 if edit.wanted.any() else repaint)
         return io.NodeOutput(edit.paint(painter, sampling.seed, min(repaint / painter.levels[0], 1), sharpness, agree))
 
 
@@ -137,7 +144,7 @@ class EscherFieldRepair(io.ComfyNode):
         sampling = Sampling(**inputs)
         painter = sampling.painter(field.space, field.window_size, sampling.level_of(strength))
         repair = plan_repair(field, painter, window_scale, threshold, joins == "in_sequence")
-        repair.require_fit(free_memory())
+        require_memory(repair.memory(painter), "Raise threshold, or lower window_scale")
         painter.expect(repair.evaluations_per_step())
         return io.NodeOutput(repair_field(repair, painter, sampling.seed))
 

@@ -233,7 +233,7 @@ def _measure(read: Read, side: int) -> tuple[Footprints, Tensor, Tensor]:
         rough |= (torch.stack(beside) != own).any(0).flatten()
     grades = rough.short().mul_(SEAM)
     if stretch.max() > STRETCHES[0]:
-        grades = torch.maximum(grades, sum((stretch > limit).short() for limit in STRETCHES))
+        grades = torch.maximum(grades, reduce(torch.add, ((stretch > limit).short() for limit in STRETCHES)))
     grades.masked_fill_(rough & (size > (side / 32) ** 2), CHAOS)
     footprints = Footprints(centre.flatten(1), size, weight, used, (dx, dy), hue)
     return footprints, torch.minimum(size, area), grades if used is None else grades * used

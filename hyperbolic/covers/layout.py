@@ -7,6 +7,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from ..memory import needed
 from ..space.group import Group
 from ..space.space import Space
 from ..space.surface import FLAT, HYPERBOLIC, SPHERE, Surface
@@ -19,7 +20,6 @@ from .rings import Ring, lower_bound, plan_rings
 MOST_WINDOWS = 5000
 SIZE_STEP = 64
 LARGEST_WINDOW = 4096
-BYTES_PER_PIXEL = 9  # a decoded window with its halvings, and a sampler's copies of 16-channel latents
 ENDLESS_TRUST = 0.78  # a face's circumradius over its window's half-width
 
 
@@ -56,14 +56,14 @@ class Layout:
         return sum(ring.n for ring in self.rings) if self.frames is None else len(self.frames)
 
     @property
-    def memory(self) -> int:
-        return self.count * self.window_size**2 * BYTES_PER_PIXEL
+    def pixels(self) -> int:
+        return self.count * self.window_size**2
 
-    def require_fit(self, steps: int, free_memory: int) -> None:
-        if self.count > MOST_WINDOWS or self.memory > free_memory:
+    def require_few(self, steps: int) -> None:
+        if self.count > MOST_WINDOWS:
             raise ValueError(
-                f"layout has {self.count:,} windows: {self.count * steps:,} model evaluations and {self.memory / 1e9:,.1f} GB "
-                f"of memory. The limits are {MOST_WINDOWS:,} windows and the {free_memory / 1e9:.1f} GB now free. {self.economy}."
+                f"layout has {self.count:,} windows: {self.count * steps:,} model evaluations and "
+                f"{needed(self.pixels, self.pixels) / 1e9:,.1f} GB of memory. The limit is {MOST_WINDOWS:,} windows. {self.economy}."
             )
 
     @cached_property

@@ -6,6 +6,7 @@ from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
 from ...ops.canvas import Canvas
+from ..memory import needed
 from ..painting.junctions import THRESHOLD
 from ..viewing.projections import resolve, to_points, view_of
 from .cover import multiplicity
@@ -27,7 +28,7 @@ def summary(layout: Layout) -> list[str]:
     lines = [
         windows,
         f"{layout.count * STEPS:,} model evaluations at {STEPS} steps",
-        f"{layout.memory / 1e9:,.2f} GB of memory; repair adds half or more to both",
+        f"{needed(layout.pixels, layout.pixels) / 1e9:,.2f} GB of memory; a repair adds up to half to both",
     ]
     if layout.count > MOST_WINDOWS:
         return [*lines, f"Too large to sample: the limit is {MOST_WINDOWS:,} windows"]

@@ -102,7 +102,7 @@ def discord(field: Field, frame: Tensor, half_width: float, threshold: float) ->
     return float((first - second).abs().amax(0).masked_fill_(alone, 1).mean())
 
 
-def needed(field: Field, repairs: Cover, threshold: float, poll: Callable[[], None]) -> Cover:
+def worthwhile(field: Field, repairs: Cover, threshold: float, poll: Callable[[], None]) -> Cover:
     """The worse half of the repairs, and any other whose windows plainly disagree."""
     scores = torch.empty(len(repairs.frames))
     for i, frame in enumerate(repairs.frames):

@@ -10,7 +10,8 @@ from ...ops.noise import Noise, Purpose
 from ..covers.cover import Cover
 from ..covers.layout import SIZE_STEP
 from ..field import WEIGHT_CELLS, Field, Window, to_bytes
-from .junctions import THRESHOLD, USABLE, junction_mask, needed, plan_repairs, square_distance
+from ..memory import Latents, needed
+from .junctions import THRESHOLD, USABLE, junction_mask, plan_repairs, square_distance, worthwhile
 from .lattice import Lattice, flat_lattice
 from .repaint import Painter, Repaint, opacity, ramp
 
@@ -54,13 +55,10 @@ class Repair:
             wave_of[i] = next(wave for wave in range(len(taken) + 1) if wave not in taken)
         return [[i for i in wave_of if wave_of[i] == wave] for wave in sorted(set(wave_of.values()))]
 
-    def require_fit(self, free_memory: int) -> None:
-        memory = len(self.cover.frames) * self.size**2 * 5
-        if memory > free_memory:
-            raise ValueError(
-                f"The repair needs {len(self.cover.frames):,} windows and {memory / 1e9:.1f} GB, and {free_memory / 1e9:.1f} GB "
-                "is free. Raise threshold, or lower window_scale."
-            )
+    def memory(self, painter: Painter) -> int:
+        together = max(map(len, self.waves()), default=0)
+        latents = Latents(painter.channels, painter.stride, agreeing=False, masked=True)
+        return needed(len(self.cover.frames) * self.size**2, together * self.size**2, latents)
 
     def evaluations_per_step(self) -> int:
         tile = min(self.field.window_size, self.size)
@@ -81,7 +79,7 @@ def plan_repair(
         raise ValueError(f"window_scale {scale:g} makes repair windows wider than half the sphere. Lower it.")
     if 2 * half_width > field.space.group.clearance(field.frames) + 1e-6:
         raise ValueError(f"window_scale {scale:g} makes repair windows wider than the field's repeat. Lower it.")
-    repairs = needed(field, plan_repairs(field, half_width, threshold, painter.poll), threshold, painter.poll)
+    repairs = worthwhile(field, plan_repairs(field, half_width, threshold, painter.poll), threshold, painter.poll)
     return Repair(field, repairs, size, threshold, in_sequence)
 
 

@@ -35,7 +35,9 @@ def blender(cover: Cover, size: int, sharpness: float) -> Callable[[Iterable[Lev
 
     def blend(pictures: Iterable[Levels]) -> Field:
         parts = zip(cover.frames, pictures, weights, strict=True)
-        windows = (Window(frame, cover.half_width, *rest).repeated(cover.group) for frame, *rest in parts)
+        windows = (
+            Window(frame, cover.half_width, levels, weight).repeated(cover.group) for frame, levels, weight in parts
+        )
         return Field(Space(cover.group), tuple(windows), size)
 
     return blend

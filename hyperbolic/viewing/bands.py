@@ -32,9 +32,9 @@ class Band:
         self.top, self.bottom, self.width = rows.start, rows.stop, len(columns)
         self.place = slice(None), slice(rows.start, rows.stop), slice(columns.start, columns.stop)
         self.rows, self.columns = -(-len(rows) // TILE), -(-len(columns) // TILE)
-        across, down = (hops * length * _pixels_per_unit(view) for length in hop)
-        x = torch.arange(self.columns * TILE + 2, device=device) + (columns.start - 0.5 - across)
-        y = torch.arange(self.rows * TILE + 2, device=device) + (rows.start - 0.5 - down)
+        left, above = (hops * length * _pixels_per_unit(view) for length in hop)
+        x = torch.arange(self.columns * TILE + 2, device=device) + (columns.start - 0.5 - left)
+        y = torch.arange(self.rows * TILE + 2, device=device) + (rows.start - 0.5 - above)
         self.homogeneous = view.homogeneous(*torch.meshgrid(x, y, indexing="xy"))  # with an apron of one pixel
         self.rim = view.rim(self.homogeneous)
         points = to_points(self.homogeneous)

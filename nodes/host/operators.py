@@ -13,7 +13,7 @@ from ...ops.geometry import Geometry, Size
 from ...ops.schedule import Operator
 from ...ops.warps import Warps, size_of
 from .pictures import Codec, compute_device, poll
-from .places import Places
+from .places import Placed, Places
 from .stepping import StockModel
 from .upscaling import upscale
 
@@ -45,7 +45,8 @@ class Operators:
         self.warps = {small: Warps(geometry, size, device, poll, count) for small, size in sizes.items()}
         self.places = Places(model, self.guider, self.codec, stride)
         self.first = self.places.moved(None, self.warps[True]) if coarse else self.places.given
-        self.placed, scales, source = {}, {}, sizes[coarse]
+        self.placed: dict[tuple[str, bool], Placed] = {}
+        scales, source = dict[str, int](), sizes[coarse]
         for name, _, small in operators:
             if name not in scales:
                 scales[name] = self._enlarged(name, corner).shape[-1] // corner.shape[-1]

@@ -1,10 +1,12 @@
 """The artist's model, sampler and VAE as a painter of many windows that share one latent field."""
 
+import copy
 import inspect
 import math
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
 import comfy.latent_formats
@@ -28,7 +30,7 @@ from ...ops.noise import Noise, Purpose
 from .fusing import Fused, WindowGuider
 from .guiding import Guide, in_region, with_places_set_aside
 from .pictures import Codec, compute_device, poll
-from .sampling import levels_of, refuse_caches, stock_sigmas
+from .sampling import drawing, levels_of, refuse_caches, stock_sigmas
 
 LARGEST_BATCH = 16
 BATCH_PIXELS = 1024**2  # a model is busy enough with this many, so larger batches only take memory
@@ -133,6 +135,7 @@ class HostPainter:
         # Some VAEs misreport their stride.
         self.stride = self.decode(torch.zeros(1, self.channels, 8, 8)).shape[-1] // 8
         self.previewer = latent_preview.get_previewer(model.load_device, self.format)
+        self.draws = count()
         self.fitted = sys.maxsize  # the batch that last fitted in memory
         self.progress, self.done = comfy.utils.ProgressBar(1), 0
 
@@ -170,6 +173,18 @@ class HostPainter:
         fitting = management.get_free_memory(self.model.load_device) / (1.5 * self.model.model.memory_required(shape))
         return max(1, min(int(fitting), BATCH_PIXELS // pixels**2, LARGEST_BATCH))
 
+    def _sampler(self, shape: tuple[int, ...], device: torch.device) -> Any:
+        """The artist's sampler, with fresh noise for a (C, IDs) field."""
+        if not hasattr(self.sampler, "sampler_function"):
+            return self.sampler
+        own, like = copy.copy(self.sampler), torch.empty((), device=device).expand(1, *shape, 1)
+        own.extra_options = drawing(
+            own.sampler_function,
+            own.extra_options,
+            lambda: Noise(self.seed).like(like, Purpose.SAMPLER, next(self.draws)),
+        )
+        return own
+
     def sample(
         self, lattice: Lattice, cover: Cover, steps: range, noise: Tensor, start: Tensor | None, mask: Tensor | None
     ) -> tuple[Tensor, Tensor]:
@@ -199,7 +214,7 @@ class HostPainter:
             options["denoise_mask_function"] = free
             tensors = (None if v is None else v.to(device)[None, :, :, None] for v in fields)
             own = torch.cat([sigmas[steps.start : steps.stop], sigmas[-1:]])
-            end = self.sampler.sample(fused, own, extra_args, callback, *tensors, True)
+            end = self._sampler(noise.shape, device).sample(fused, own, extra_args, callback, *tensors, True)
             # A stretch that stops early ends in a leap, over which a multistep sampler would extrapolate.
             (x, sigma, clean), self.fitted = fused.last, fused.batch
             signal = self.guider.inner_model.model_sampling.noise_scaling(sigma[0], torch.zeros_like(x), clean)

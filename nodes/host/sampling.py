@@ -1,6 +1,7 @@
 """The host's samplers, schedulers and conditioning, as the braid and the fields need them."""
 
 import copy
+import inspect
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -43,6 +44,12 @@ def with_hints(change: Callable[[Tensor], Tensor]) -> Callable[[Any], Any]:
         return own
 
     return copied
+
+
+def drawing(function: Callable[..., Tensor], options: dict[str, Any], draw: Callable[[], Tensor]) -> dict[str, Any]:
+    """A sampler function's options, with our noise if it takes any. Its own may repeat, or keep dozens of latents."""
+    takes_noise = "noise_sampler" in inspect.signature(function).parameters
+    return {"noise_sampler": lambda *_: draw()} | options if takes_noise else options
 
 
 def refuse_caches(model_options: dict[str, Any], reason: str) -> None:

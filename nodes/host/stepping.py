@@ -1,6 +1,5 @@
 """A stock sampler that can be stopped and started at any step."""
 
-import inspect
 import math
 from collections.abc import Callable
 from itertools import count
@@ -15,7 +14,7 @@ from torch import Tensor
 from ...ops.braid import coarse_level, pooled
 from ...ops.geometry import Size
 from ...ops.noise import Noise, Purpose
-from .sampling import levels_of, sigma_at
+from .sampling import drawing, levels_of, sigma_at
 
 POST_CFG = "sampler_post_cfg_function"
 NEED_TWO_STEPS = (uni_pc.sample_unipc, uni_pc.sample_unipc_bh2)
@@ -111,8 +110,7 @@ class StockModel(KSamplerX0Inpaint):
         # A single step to zero is the prediction itself, though not every sampler takes it.
         if len(sigmas) == 2 and (sigmas[1] == 0 or function in NEED_TWO_STEPS):
             function, options = sample_euler, {}
-        if "noise_sampler" in inspect.signature(function).parameters:
-            options = {"noise_sampler": lambda *_: self.fresh.like(x, Purpose.SAMPLER, next(self.draws)), **options}
+        options = drawing(function, options, lambda: self.fresh.like(x, Purpose.SAMPLER, next(self.draws)))
 
         def callback(state: dict[str, Any]) -> None:
             # Adaptive samplers count their own steps.
