@@ -19,6 +19,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*")
     parser.add_argument("--list", action="store_true")
+    parser.add_argument(
+        "--size-index", type=int, choices=range(3), help="only the small, usual or large size: 0, 1 or 2"
+    )
     parser.add_argument("--case", help=argparse.SUPPRESS)
     parser.add_argument("--out", type=Path, default=ROOT / "demo-output" / "bench", help="where sheets of pictures go")
     options = own_model.parse(parser)
@@ -45,7 +48,7 @@ def main() -> None:
     for name in (name for name in options.names or BENCHMARKS if name in BENCHMARKS):
         function, sizes = BENCHMARKS[name]
         print(f"\n{name}: {function.__doc__}", flush=True)
-        for size in sizes:
+        for size in sizes if options.size_index is None or len(sizes) != 3 else [sizes[options.size_index]]:
             baseline = None
             for variant in function(size):
                 case = [sys.executable, __file__, "--case", json.dumps([name, size, variant])]

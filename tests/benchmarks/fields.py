@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections import deque
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -9,19 +10,23 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from benchmarks.harness import DEVICE, benchmark, idle, video_size
+from benchmarks.harness import DEVICE, Share, benchmark, idle, video_size
 from escher.hyperbolic.covers.rings import plan_rings
 from escher.hyperbolic.field import halvings, to_bytes
 from escher.hyperbolic.painting.lattice import surface_lattice
 from escher.hyperbolic.painting.sampling import assembled
-from escher.hyperbolic.viewing.flight import flight_frames
+from escher.hyperbolic.viewing.bands import bands
+from escher.hyperbolic.viewing.flight import flight_frames, route
 from escher.hyperbolic.viewing.projections import resolve, view_of
+from escher.hyperbolic.viewing.render import render
 from escher.ops.canvas import Canvas
 from escher_toy.loading import load_model
 from support.hosting import run
 from support.models import taef2, toy_inputs
 from support.motifs import field_counts, plain_counts
 from support.pictures import photo
+
+FRAMES = 180
 
 
 def _layout(count):
@@ -41,41 +46,47 @@ def _field(count):
 
 
 def _flight(height, make_field):
-    size, count = video_size(height), 60
+    size = video_size(height)
 
-    def variant(kept):
+    def variant(kind):
         field = make_field()
-        if not kept:
-            return (partial(run, "EscherFieldRender", field=field, width=size[1], height=size[0], camera_x=0.5),)
         view = view_of(field.space, resolve(field.surface, "auto"), Canvas(*size), 1)
-        started = time.perf_counter()
-        frames = flight_frames(field, view, "auto", 0.5, count, DEVICE, idle)
-        next(frames)
-        first = time.perf_counter() - started
-        return partial(next, frames), lambda _: f"{first:.2f} s to the first frame"
+        if kind == "the node, encoding too":
+            return (partial(run, "EscherFieldFlight", field=field, width=size[1], height=size[0]),)
+        if kind == "a flight":
+            return (lambda: deque(flight_frames(field, view, "auto", 0.5, FRAMES, DEVICE, idle), 0),)
+        # The baseline keeps its screen from frame to frame too. Some of its frames stand for all.
+        screen, loop = list(bands(field.surface, view, DEVICE)), route(field.space, "auto", 0.5)
+        out = torch.empty(4, *size, device=DEVICE)
+        return (Share(lambda: [render(field, screen, loop.camera(i / 6), out, idle) for i in range(6)], 6 / FRAMES),)
 
-    return {"from scratch": partial(variant, False), "in a flight": partial(variant, True)}
+    return {kind: partial(variant, kind) for kind in ("each frame anew", "a flight", "the node, encoding too")}
 
 
 @benchmark(360, 1080, 2160)
 def disc_flight(height):
-    """one frame of a circle through 50 windows, before encoding"""
+    """180 frames of a circle through 50 windows"""
     return _flight(height, partial(_field, 50))
 
 
 @benchmark(360, 1080, 2160)
 def tiling_flight(height):
-    """one frame of a glide through a tiling, before encoding"""
+    """180 frames of a glide through a tiling"""
     return _flight(
         height, partial(run, "EscherTilingField", image=photo(size=(1024, 1024)), geometry=run("EscherTiling"))
     )
 
 
 @benchmark(360, 1080, 2160)
+def endless_flight(height):
+    """180 frames of a glide through the default endless world"""
+    return _flight(height, partial(_filled, run("EscherEndlessLayout")[0]))
+
+
+@benchmark(360, 1080, 2160)
 def sphere_flight(height):
-    """one frame of a turn in the default sphere, before encoding"""
-    layout = run("EscherSphereLayout")[0]
-    return _flight(height, partial(_filled, layout))
+    """180 frames of a turn in the default sphere"""
+    return _flight(height, partial(_filled, run("EscherSphereLayout")[0]))
 
 
 @benchmark(512, 2048, 6400)
@@ -175,17 +186,20 @@ def stage_a(count):
         inputs, layout = toy_inputs(), _layout(count)
         inputs["model"].set_model_unet_function_wrapper(lambda _, arguments: arguments["input"] * 0.5)
         inputs["vae"].decode = lambda latent: torch.zeros(1, latent.shape[2] * 8, latent.shape[3] * 8, 3)
-        return (partial(run, "EscherFieldSampler", **inputs, layout=layout, steps=4),)
+        inputs["vae"].encode = lambda image: torch.zeros(1, 16, image.shape[1] // 8, image.shape[2] // 8)
+        return (partial(run, "EscherFieldSampler", **inputs, layout=layout, steps=3),)
 
-    return {"set-up": set_up, "gather and fuse": step, "the node, 4 steps": node}
+    return {"set-up": set_up, "gather and fuse": step, "the node, 3 steps": node}
 
 
-@benchmark(1.1, 3.2)
-def junctions(radius):
+@benchmark("sphere", "endless", "tile", "disc")
+def junctions(kind):
     """broken motifs before and after repair; ESCHER_TAEF2_TOY may name a denoiser from train_toy.py --taef2"""
 
+    node, sides = ("Flat", {"width": 256, "height": 256}) if kind == "tile" else (kind.title(), {})
+
     def variant(sampling, repairing):
-        inputs, layout = toy_inputs(), run("EscherDiscLayout", radius=radius, window_size=256)[0]
+        inputs, layout = toy_inputs(), run(f"Escher{node}Layout", window_size=256, **sides)[0]
         if path := os.environ.get("ESCHER_TAEF2_TOY"):
             inputs |= {"model": load_model(path), "vae": taef2(Path(os.environ["ESCHER_TEST_MODELS"]))}
 
@@ -195,9 +209,20 @@ def junctions(radius):
 
         def remark(fields):
             counts = [*np.sum([[field_counts(field) for field in pair] for pair in fields], 0), plain_counts(inputs)]
-            return "{:.0%} before repair, {:.0%} after, {:.0%} in plain samples".format(*(a / b for a, b in counts))
+            shares = (f"{broken / count:.0%} of {count}" for broken, count in counts)
+            return "{} before repair, {} after, {} in plain samples".format(*shares)
 
-        return lambda: [stages(seed) for seed in range(8 if layout.count < 100 else 1)], remark
+        return lambda: [stages(seed) for seed in range({"sphere": 4, "disc": 8}.get(kind, 12))], remark
 
-    paper = {"threshold": 2, "strength": 0.55, "joins": "one_owner", "window_scale": 1.5}
-    return {"the paper's settings": partial(variant, {"sharpness": 1}, paper), "defaults": partial(variant, {}, {})}
+    # Where a field repeats, its repairs cannot be wider than its windows.
+    paper = {
+        "threshold": 2,
+        "strength": 0.55,
+        "joins": "one_owner",
+        "window_scale": 1 + (kind in ("sphere", "disc")) / 2,
+    }
+    return {
+        "the paper's settings": partial(variant, {"sharpness": 1, "agree": False}, paper),
+        "agree off": partial(variant, {"agree": False}, {}),
+        "defaults": partial(variant, {}, {}),
+    }

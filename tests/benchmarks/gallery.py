@@ -24,7 +24,14 @@ PROMPTS = [
     "A snowy mountain railway station. A travel poster in the middle of the platform shows this same station.",
     "A tiled Lisbon courtyard. Through the arch in its middle lies the same courtyard again. Gouache.",
 ]
-COLUMNS = ["the paper, 128 steps", "decoded latent", "finished picture", "12-step draft", "refined at 0.5"]
+COLUMNS = [
+    "the paper, 128 steps",
+    "decoded latent",
+    "finished picture",
+    "12-step draft",
+    "refined at 0.5",
+    "coarse_start",
+]
 THUMBNAIL = 384
 
 
@@ -38,17 +45,19 @@ def graph(options, text, case, seed):
         "recipe": node("EscherSchedule", spacing="scheduler"),
         "paper": node("EscherKSampler", **inputs | {"steps": 128, "schedule": ["recipe", 0]}),
         "ours": node("EscherKSampler", **inputs),
+        "halving": node("EscherSchedule", coarse_start=True),
+        "coarse": node("EscherKSampler", **inputs | {"schedule": ["halving", 0]}),
         "draft": node("EscherKSampler", **inputs | {"steps": 12}),
         "again": node("EscherKSampler", **inputs | again),
         "decoded": node("VAEDecode", samples=["ours", 0], vae=inputs["vae"]),
         "refined": node("VAEDecode", samples=["again", 0], vae=inputs["vae"]),
     }
-    sources = [["paper", 2], ["decoded", 0], ["ours", 2], ["draft", 2], ["refined", 0]]
+    sources = [["paper", 2], ["decoded", 0], ["ours", 2], ["draft", 2], ["refined", 0], ["coarse", 2]]
     return nodes | {name: node("SaveImage", images=source) for name, source in zip(COLUMNS, sources, strict=True)}
 
 
 def figures(pictures, case):
-    paper, latent, finished, draft, _ = pictures
+    paper, latent, finished, draft, *_ = pictures
     found = {f"correlation, {name}": correlation(p, **case)[0] for name, p in zip(COLUMNS, pictures, strict=True)}
     return found | {
         "breaks along the canvas's edge, the paper": breaks(paper[0], torch.full((2,), 0.01), **case),

@@ -6,6 +6,8 @@ to time and, optionally, a remark to make on that work's result. Sizes are small
 
 import sys
 import time
+from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
 
@@ -25,6 +27,16 @@ def report(function):
     return REPORTS.setdefault(function.__name__, function)
 
 
+class Share(NamedTuple):
+    """Work that is only a part of what it stands for."""
+
+    work: Callable
+    share: float
+
+    def __call__(self):
+        return self.work()
+
+
 def measure(name, size, variant):
     """The best time of up to five runs in ten seconds, the peak memory, and the remark."""
     with torch.inference_mode():
@@ -40,7 +52,7 @@ def measure(name, size, variant):
         memory = f"{high_water() / 1e9:5.2f} GB" if sys.platform == "linux" else ""
         if DEVICE.type == "cuda":
             memory += f" + {torch.cuda.max_memory_allocated() / 1e9:.2f} GB on the GPU"
-        return min(times), memory, remark[0](result) if remark else ""
+        return min(times) / getattr(work, "share", 1), memory, remark[0](result) if remark else ""
 
 
 def idle():

@@ -109,17 +109,30 @@ def finding(options, base):
         print(f"  {name:24} {miss:5.2f} px {off:6.2%} {seconds:4.1f} s  {'' if twist else 'WRONG TWIST: '}{text}")
 
 
-@benchmark(512, 2048, 6400)
-def frames(side):
-    """a frame fitted, and a photograph twisted in it"""
-
+def _framing(side, corners, cut_out=False):
     def variant(kind):
-        image = photo(size=(side, side))
-        mask = polygon(np.array([[0.5, 0.3], [0.85, 0.36], [0.83, 0.62], [0.48, 0.7]]) * side, (side, side))
-        if kind == "cut-out":
-            mask = ~polygon(np.array([[0.5, 0.05], [0.95, 0.5], [0.5, 0.95], [0.05, 0.5]]) * side, (side, side))
-        if kind == "fitting alone":
-            return (partial(framed, mask),)
-        return (partial(nested, image, run("EscherConformal") if kind == "no frame" else framed(mask)),)
+        image, mask = photo(size=(side, side)), polygon(np.array(corners) * side, (side, side)) ^ cut_out
+        if kind == "G'MIC":  # its mode that follows transparency, with no perspective
+            return (partial(by_gmic, torch.cat([image, ~mask[None, ..., None]], -1), 0.35, by_alpha=True),)
+        geometry = framed(mask)
+        return (lambda: nested(image, geometry if kind == "the warp" else framed(mask)),)
 
-    return {kind: partial(variant, kind) for kind in ("no frame", "perspective", "cut-out", "fitting alone")}
+    return {kind: partial(variant, kind) for kind in ("G'MIC", "the warp", "with fitting its mask")}
+
+
+@benchmark(512, 2048, 6400)
+def frame(side):
+    """a photograph twisted in a painted rectangle"""
+    return _framing(side, [[0.3, 0.35], [0.7, 0.35], [0.7, 0.7], [0.3, 0.7]])
+
+
+@benchmark(512, 2048, 6400)
+def perspective(side):
+    """a photograph twisted in a slanted frame"""
+    return _framing(side, [[0.5, 0.3], [0.85, 0.36], [0.83, 0.62], [0.48, 0.7]])
+
+
+@benchmark(512, 2048, 6400)
+def cut_out(side):
+    """a cut-out twisted"""
+    return _framing(side, [[0.5, 0.05], [0.95, 0.5], [0.5, 0.95], [0.05, 0.5]], cut_out=True)

@@ -1,25 +1,35 @@
 """Warps, the braid and zoom loops."""
 
 import math
+import os
+import tempfile
+from collections import deque
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 
-from benchmarks.harness import DEVICE, benchmark, idle, video_size
+from benchmarks.harness import DEVICE, Share, benchmark, idle, video_size
 from escher.nodes.host.pictures import to_pictures
+from escher.ops.resample import plan, resample
 from escher.ops.spirals.zoom import zoom_frames
 from escher.ops.warps import Warps
 from support.hosting import run
-from support.models import empty, tiny_inputs
+from support.models import load_upscaler, tiny_upscaler
 from support.pictures import FAMILIES, photo, psnr, supersampled
 
 
-def direct(picture, operator, pool):
-    """The paper's formulation for λ = 4, p = 1: a complex map at the source's size, bilinear, then pooled."""
-    axis = (torch.arange(picture.shape[-1], device=picture.device) + 0.5) * (2 / picture.shape[-1]) - 1
+def direct(picture, grid, pool):
+    """The paper's formulation: a map at the source's size, bilinear, then pooled."""
+    return F.avg_pool2d(F.grid_sample(picture, grid, "bilinear", "border", False), pool)
+
+
+def direct_grid(side, operator):
+    """Its complex map, for λ = 4 and p = 1."""
+    axis = (torch.arange(side, device=DEVICE) + 0.5) * (2 / side) - 1
     w, length = torch.complex(*torch.meshgrid(axis, axis, indexing="xy")), math.log(4)
     beta = 1 - 1j * length / math.tau
     q = w.log() * (beta if operator == "twist" else 1)
@@ -29,10 +39,10 @@ def direct(picture, operator, pool):
     if operator == "untwist":
         z = (z.log() / beta).exp()
         z = torch.where(torch.maximum(z.real.abs(), z.imag.abs()) > 1, z / np.exp(length / beta), z)
-    return F.avg_pool2d(F.grid_sample(picture, torch.view_as_real(z)[None], "bilinear", "border", False), pool)
+    return torch.view_as_real(z)[None]
 
 
-def _switch(side, operator):
+def _switch(side, operator, keep):
     def variant(kind):
         spiral, size = run("EscherConformal"), (side, side)
         # What an upscaler gives: the photograph at the working size, enlarged four times.
@@ -42,11 +52,13 @@ def _switch(side, operator):
             else run("EscherWarp", image=photo("coffee"), geometry=spiral, width=4 * side, height=4 * side)[0]
         )
         picture, kept = to_pictures(image), Warps(spiral, size, DEVICE, idle)
+        grid = cache(direct_grid) if keep else direct_grid
         work = {
-            "direct": lambda: direct(picture, operator, 4),
-            "new geometry": lambda: Warps(spiral, size, DEVICE, idle)(operator, picture),
-            "repeated": lambda: kept(operator, picture),
+            "direct": lambda: direct(picture, grid(4 * side, operator), 4),
+            "ours": lambda: (kept if keep else Warps(spiral, size, DEVICE, idle))(operator, picture),
         }[kind]
+        if keep:
+            work()
 
         def accuracy(result):
             truth = supersampled(image, spiral.mapping(operator, image.shape[1:3], size), size)
@@ -54,19 +66,31 @@ def _switch(side, operator):
 
         return (work, accuracy) if side <= 1024 else (work,)
 
-    return {kind: partial(variant, kind) for kind in ("direct", "new geometry", "repeated")}
+    return {kind: partial(variant, kind) for kind in ("direct", "ours")}
 
 
 @benchmark(256, 1024, 3200)
 def twist(side):
     """one switch T, from four times the side"""
-    return _switch(side, "twist")
+    return _switch(side, "twist", False)
+
+
+@benchmark(256, 1024, 3200)
+def twist_again(side):
+    """the same, when both keep their maps"""
+    return _switch(side, "twist", True)
 
 
 @benchmark(256, 1024, 3200)
 def untwist(side):
     """one switch T†, from four times the side"""
-    return _switch(side, "untwist")
+    return _switch(side, "untwist", False)
+
+
+@benchmark(256, 1024, 3200)
+def untwist_again(side):
+    """the same, when both keep their maps"""
+    return _switch(side, "untwist", True)
 
 
 @benchmark(512, 2048, 6400)
@@ -81,56 +105,45 @@ def droste(side):
         return (lambda: gmic.run(f"souphead_droste10 {settings}", gmic.ImageList([gmic.Image.from_yxc(pixels)])),)
 
     def ours(family):
-        return (partial(run, "EscherWarp", image=photo(size=(side, side)), geometry=run(family)),)
+        image = photo(size=(side, side))
+        return (lambda: run("EscherWarp", image=image, geometry=run(family)),)
 
     return {"G'MIC": peer} | {family: partial(ours, family) for family in [*FAMILIES, "EscherTiling"]}
 
 
-@benchmark(128, 256, 800)
-def braid(side):
-    """a whole picture with a random-weight FLUX that dominates the time"""
+@benchmark(1)
+def poster(count):
+    """4961 x 7016 from a 12-megapixel photograph with a 4 x upscaler: ESCHER_TEST_MODELS' own, or a tiny one"""
 
-    def variant(paper):
-        inputs = tiny_inputs("Flux", hidden_size=512, num_heads=16, depth=2, depth_single_blocks=4, mlp_ratio=4.0)
-        settings = {"schedule": run("EscherSchedule", exact="off")}
-        if paper:
-            settings = {"steps": 128, "schedule": run("EscherSchedule", spacing="scheduler")}
+    def variant():
+        image, folder = photo(size=(4000, 3000)), os.environ.get("ESCHER_TEST_MODELS")
+        with tempfile.TemporaryDirectory() as base:
+            model = (
+                load_upscaler(Path(folder, "realesr-animevideov3.safetensors")) if folder else tiny_upscaler(Path(base))
+            )
+        settings = {"geometry": run("EscherConformal"), "width": 4961, "height": 7016, "upscale_model": model}
+        return (partial(run, "EscherWarp", image=image, **settings),)
 
-            def directly(name, pictures):
-                pool = 1 if name == "droste" else 4
-                return direct(F.interpolate(pictures, scale_factor=pool, mode="bicubic"), name, pool).clamp(0, 1)
-
-            Warps.prepare = lambda self, name, source: partial(directly, name)
-        return (
-            partial(
-                run, "EscherKSampler", **inputs, latent_image=empty(side), geometry=run("EscherConformal"), **settings
-            ),
-        )
-
-    return {"128 steps, direct": partial(variant, True), "48 fast steps": partial(variant, False)}
+    return {"the node": variant}
 
 
 @benchmark(360, 1080, 2160)
 def zoom(height):
-    """one frame of a zoom loop, before encoding"""
+    """120 frames of a zoom loop"""
     size = video_size(height)
 
-    def variant(kept):
+    def variant(kind):
         spiral = run("EscherConformal")
         image = run("EscherWarp", image=photo(), geometry=spiral, width=1024, height=1024)[0]
-        if kept:
-            return (partial(next, zoom_frames(to_pictures(image)[0], spiral, size, 120, True, 0.04, idle)),)
-        return (
-            partial(
-                run,
-                "EscherWarp",
-                image=image,
-                geometry=replace(spiral, zoom=1.01),
-                operator="project",
-                feather=0.04,
-                width=size[1],
-                height=size[0],
-            ),
-        )
+        picture = to_pictures(image)
+        if kind == "a loop":
+            return (lambda: deque(zoom_frames(picture[0], spiral, size, 120, True, 0.04, idle), 0),)
+        if kind == "the node, encoding too":
+            return (partial(run, "EscherZoomLoop", image=image, geometry=spiral, width=size[1], height=size[0]),)
+        # The baseline keeps the inverse and the seam from frame to frame too.
+        copies = spiral.copies((1024, 1024), 0.04, seamed=True)
+        seam = copies.seam(picture, spiral.view((1024, 1024)))
+        mapping = replace(spiral, zoom=1.3).read("project", (1024, 1024), size, copies, seam)
+        return (Share(lambda: resample(picture, plan(mapping, (1024, 1024), size, DEVICE), size), 1 / 120),)
 
-    return {"from scratch": partial(variant, False), "in a loop": partial(variant, True)}
+    return {kind: partial(variant, kind) for kind in ("each frame anew", "a loop", "the node, encoding too")}
