@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from functools import cache, partial
+from unittest.mock import patch
 
 import comfy.model_management as management
 import comfy.sd
@@ -95,7 +96,9 @@ def teraflops():
 
     @cache
     def cost(part, *size):
-        with FlopCounterMode(display=False) as counter:
+        # The host's attention asks how much memory is free, which the meta device cannot say.
+        ample = patch.object(management, "get_free_memory", lambda _, both=False: (1e12, 0) if both else 1e12)
+        with ample, FlopCounterMode(display=False) as counter:
             calls[part](*size)
         return counter.get_total_flops() / 1e12
 
