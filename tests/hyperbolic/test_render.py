@@ -9,8 +9,8 @@ import torch
 
 from escher.hyperbolic.space.surface import HYPERBOLIC
 from escher.hyperbolic.viewing import bands
-from escher.hyperbolic.viewing.cameras import camera_at
-from escher.hyperbolic.viewing.flight import cameras, flight_frames
+from escher.hyperbolic.viewing.cameras import Camera, camera_at
+from escher.hyperbolic.viewing.flight import flight_frames, route
 from escher.hyperbolic.viewing.projections import PROJECTIONS, View
 from escher.ops.canvas import Canvas
 from support.hosting import run
@@ -93,7 +93,8 @@ def test_the_junction_mask_is_between_windows():
     ("field", "path"), [(DISC, "auto"), (DISC, "there_and_back"), (DISC, "spin"), (BALL, "circle")]
 )
 def test_flights_close_without_a_jump(field, path):
-    stops = torch.stack(cameras(field.space, path, 0.5, 60))
+    loop = route(field.space, path, 0.5)
+    stops = torch.stack([loop.camera(frame / 60) for frame in range(60)])
     steps = (field.surface.invert(stops.roll(1, 0)) @ stops - torch.eye(3)).flatten(1).norm(dim=1)
     assert 0 < steps[0] <= steps[1:].max() * (1 + 1e-6) < 0.3
     video = run("EscherFieldFlight", field=field, path=path, seconds=0.5, fps=8, width=129, height=97)
@@ -105,6 +106,15 @@ def test_a_glide_turns_once_around_the_sphere(name):
     screen = View(PROJECTIONS[BALL.surface][name], Canvas(160, 320))
     for index, frame in enumerate(flight_frames(BALL, screen, "auto", 0, 5, torch.device("cpu"), lambda: None)):
         assert psnr(frame.movedim(0, -1), view(BALL, projection=name, height=160, camera_x=0.8 * index)[0][0]) > 45
+
+
+@pytest.mark.parametrize(
+    ("own", "cameras", "used"),
+    [("ball", "perspective", "perspective"), ("ball", "auto", "ball"), ("cube", "ball", "cube")],
+)
+def test_a_connected_camera_brings_its_projection(own, cameras, used):
+    seen = view(BALL, width=32, projection=own, camera=Camera(cameras, 0.3))[0]
+    assert torch.equal(seen, view(BALL, width=32, projection=used, camera_x=0.3)[0])
 
 
 def test_views_that_cannot_be_are_refused():
