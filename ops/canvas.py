@@ -28,15 +28,19 @@ class Canvas:
         return (x - self.center[0]) * self.width / self.unit, (y - self.center[1]) * self.height / self.unit
 
     def to_plane(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
-        return (x - self.center[0] * self.width) / self.unit, (y - self.center[1] * self.height) / self.unit
+        return (x - self.center[0] * self.width).div_(self.unit), (y - self.center[1] * self.height).div_(self.unit)
 
     def to_pixels(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
-        return x * self.unit + self.center[0] * self.width, y * self.unit + self.center[1] * self.height
+        return (x * self.unit).add_(self.center[0] * self.width), (y * self.unit).add_(self.center[1] * self.height)
 
     def depth(self, x: Tensor, y: Tensor) -> Tensor:
         """The share of the way from the edge to the origin; negative outside."""
+        return 1 - self.reach(x, y)
+
+    def reach(self, x: Tensor, y: Tensor) -> Tensor:
+        """The share of the way from the origin to the edge."""
         left, top, right, bottom = self.bounds
-        return 1 - torch.maximum(torch.maximum(x / left, x / right), torch.maximum(y / top, y / bottom))
+        return (x * (1 / left)).clamp_(min=x * (1 / right)).clamp_(min=y * (1 / top)).clamp_(min=y * (1 / bottom))
 
     def holds(self, other: "Canvas") -> bool:
         """Whether another canvas lies within this one, give or take a pixel."""

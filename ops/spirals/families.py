@@ -78,10 +78,10 @@ class Rimrings(Conformal):
     def __call__(self, x: Tensor, y: Tensor, period: complex, canvas: Canvas) -> tuple[Tensor, Tensor]:
         u, angle = super().__call__(x, y, period, canvas)
         last = self.rim - 1e-3
-        radius = torch.hypot(x, y)
+        radius = torch.addcmul(x * x, y, y).sqrt_()
         # Outside the rim the term is a large constant; whole periods are dropped to spare float32.
         outside = self.crowding * last / 1e-3 % period.real
-        return u + torch.where(radius < last, self.crowding * radius / (self.rim - radius), outside), angle
+        return u.add_((radius / (self.rim - radius)).mul_(self.crowding).masked_fill_(radius >= last, outside)), angle
 
 
 @dataclass(frozen=True)
