@@ -1,7 +1,7 @@
 """Warps and zoom loops of finished pictures."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from itertools import cycle, starmap
 from typing import Any
@@ -52,9 +52,11 @@ def _joined(parts: Iterator[Tensor], count: int) -> Tensor:
     if len(part) == count:
         return part
     whole = part.new_empty(count, *part.shape[1:])
-    for rows in whole.split(len(part)):
-        rows.copy_(to_image(next(parts)) if part is None else part)
-        part = None
+    first, *rest = whole.split(len(part))
+    first.copy_(part)
+    del part
+    for rows in rest:
+        rows.copy_(to_image(next(parts)))
     return whole
 
 
@@ -114,16 +116,17 @@ class EscherWarp(io.ComfyNode):
         runs, device = _runs(geometry, count, pixels), _device(max(pixels, RUN_PIXELS), enlarging)
         # If one picture of a batch is a cut-out, all need an alpha.
         opaque = torch.ones(1, 1) if any(silhouette(own, operator) is not None for own, _ in runs) else None
-        warp_of = lru_cache(1)(lambda own: Warp(own, operator, source, feather, poll))
+        warp_of: Callable[[Geometry], Warp] = lru_cache(1)(lambda own: Warp(own, operator, source, feather, poll))
 
         def given(own: Geometry, run: slice) -> Tensor:
             return with_alpha(with_alpha(to_pictures(image[run], device), silhouette(own, operator)), opaque)
 
         def warped(own: Geometry, run: slice) -> Tensor:
             pictures, warp = given(own, run), warp_of(own)
-            for picture in pictures.split(1) if operator == "project" and isinstance(own, Spiral) else ():
-                poll()
-                require_repeating(picture, own, warp.copies)
+            if operator == "project" and isinstance(own, Spiral):
+                for picture in pictures.split(1):
+                    poll()
+                    require_repeating(picture, own, warp.copies)
             return warp(pictures, size, upscaler=enlarging)
 
         result = _joined(starmap(warped, runs), count)
