@@ -116,7 +116,7 @@ class EscherWarp(io.ComfyNode):
         runs, device = _runs(geometry, count, pixels), _device(max(pixels, RUN_PIXELS), enlarging)
         # If one picture of a batch is a cut-out, all need an alpha.
         opaque = torch.ones(1, 1) if any(silhouette(own, operator) is not None for own, _ in runs) else None
-        warp_of: Callable[[Geometry], Warp] = lru_cache(1)(lambda own: Warp(own, operator, source, feather, poll))
+        warp_of: Callable[..., Warp] = lru_cache(1)(lambda own: Warp(own, operator, source, feather, poll))
 
         def given(own: Geometry, run: slice) -> Tensor:
             return with_alpha(with_alpha(to_pictures(image[run], device), silhouette(own, operator)), opaque)
