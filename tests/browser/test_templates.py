@@ -67,9 +67,21 @@ def with_stand_ins(prompt, family):
     return changed
 
 
-def run_small(server, prompt, family, **options):
+def queue_small(page, family):
+    """Presses Run, and shrinks the prompt on its way. Gives the server's reply."""
+
+    def shrink(route):
+        body = route.request.post_data_json
+        route.continue_(post_data=body | {"prompt": with_stand_ins(body["prompt"], family)})
+
+    page.route("**/api/prompt", shrink, times=1)
+    with page.expect_response("**/api/prompt") as reply:
+        page.evaluate("app.extensionManager.command.execute('Comfy.QueuePrompt')")
+    return reply.value.json()
+
+
+def finished(server, prompt, reply):
     """Every node that saves must leave a file. Gives the run's UI outputs."""
-    reply = server.request("/prompt", {"prompt": with_stand_ins(prompt, family), **options})
     assert reply["node_errors"] == {}
     outputs = server.wait(reply["prompt_id"])
     savers = [outputs[key] for key, node in prompt.items() if re.search("Save|Export", node["class_type"])]
@@ -110,7 +122,7 @@ def test_a_template_opens_and_runs_and_no_preview_is_covered(page, server, name)
 
     page.evaluate("for (const node of app.graph.nodes) node.mode = 0")
     page.evaluate(SHOW_ALL)  # a node makes room for its preview when it is drawn
-    outputs = run_small(server, page.evaluate(PROMPT), family, client_id=page.evaluate("app.api.clientId"))
+    outputs = finished(server, page.evaluate(PROMPT), queue_small(page, family))
     shown = [key for key, output in outputs.items() if "images" in output and not any(output.get("animated", ()))]
     page.wait_for_function("(ids) => ids.every((id) => app.graph.getNodeById(id).imgs?.length)", arg=shown)
     for vue in (False, True):
@@ -135,4 +147,5 @@ def test_a_first_release_workflow_loads_with_the_same_values(page, name):
 
 @pytest.mark.parametrize("name", RELEASED)
 def test_a_first_release_api_prompt_runs(server, name):
-    run_small(server, RELEASED[name]["prompt"], family_of(name))
+    prompt = RELEASED[name]["prompt"]
+    finished(server, prompt, server.request("/prompt", {"prompt": with_stand_ins(prompt, family_of(name))}))

@@ -1,11 +1,13 @@
 """What the templates promise, apart from running: notes, costs and groups that can be muted."""
 
+import math
 import re
 from functools import cache
 
 import pytest
 import torch
 
+from escher.hyperbolic.painting import junctions
 from support.hosting import ROOT, node_class, run
 from support.models import empty, tiny_inputs, tiny_prompt
 from support.pictures import painted_field, photo
@@ -124,6 +126,11 @@ def evaluations(workflow, tiny):
 
 
 @pytest.mark.parametrize("name", [name for name in TEMPLATES if of_type(name, *SAMPLERS)])
-def test_a_note_gives_the_true_number_of_model_evaluations(name):
-    stated = re.search(r"\*\*Cost:\*\* ([\d,]+) model evaluations", note_of(name))[1]
-    assert stated == f"{evaluations(TEMPLATES[name], tiny_inputs(family_of(name))):,}"
+def test_a_note_gives_the_true_number_of_model_evaluations(name, monkeypatch):
+    """A repair skips windows that agree already, so its cost is a range: from where all do, to where none does."""
+    stated = re.search(r"\*\*Cost:\*\* ([\d,]+(?: to [\d,]+)?) model evaluations", note_of(name))[1]
+    counts = []
+    for calm in (math.inf, -1)[: 1 + len(of_type(name, "EscherFieldRepair"))]:
+        monkeypatch.setattr(junctions, "CALM", calm)
+        counts.append(f"{evaluations(TEMPLATES[name], tiny_inputs(family_of(name))):,}")
+    assert stated == " to ".join(counts)
