@@ -2,9 +2,10 @@
 
 import json
 import re
-from itertools import combinations
+from itertools import combinations, count
 from pathlib import Path
 
+import comfy_server
 import pytest
 
 from support.browsing import eventually, open_app, open_template, screenshot, settle, watch_errors
@@ -14,6 +15,7 @@ from support.templates import MUTED, TEMPLATES, family_of
 RELEASED = json.loads((Path(__file__).parent / "released_workflows.json").read_text(encoding="utf-8"))
 LOADERS = {"UNETLoader": 0, "DualCLIPLoader": 1, "CLIPLoader": 1, "VAELoader": 2, "CheckpointLoaderSimple": 0}
 SMALL = {"width": 64, "height": 64, "window_size": 64, "steps": 4, "seconds": 0.1, "megapixels": 0.01}
+COLOURS = count()  # a new one keeps a prompt out of the cache
 
 PROMPT = "async () => (await app.graphToPrompt()).output"
 BOXES = """() => app.graph.nodes.map((node) => {
@@ -67,16 +69,30 @@ def with_stand_ins(prompt, family):
     return changed
 
 
-def queue_small(page, family):
+def queue_small(page, server, family):
     """Presses Run, and shrinks the prompt on its way. Gives the server's reply."""
 
     def shrink(route):
         body = route.request.post_data_json
         route.continue_(post_data=body | {"prompt": with_stand_ins(body["prompt"], family)})
 
-    page.route("**/api/prompt", shrink, times=1)
-    with page.expect_response("**/api/prompt") as reply:
-        page.evaluate("app.extensionManager.command.execute('Comfy.QueuePrompt')")
+    # Newer frontends drop the results of a run that ends before they know its id, so another holds the queue.
+    (gate := server.base / "input" / "closed").touch()
+    try:
+        picture = comfy_server.node("EmptyImage", width=8, height=8, color=next(COLOURS))
+        server.queue(
+            {
+                "picture": picture,
+                "gate": comfy_server.node("Gate", image=["picture", 0]),
+                "shown": comfy_server.node("PreviewImage", images=["gate", 0]),
+            }
+        )
+        page.route("**/api/prompt", shrink, times=1)
+        with page.expect_response("**/api/prompt") as reply:
+            page.evaluate("app.extensionManager.command.execute('Comfy.QueuePrompt')")
+        settle(page)
+    finally:
+        gate.unlink()
     return reply.value.json()
 
 
@@ -99,7 +115,7 @@ def finished(server, prompt, reply):
 def assert_uncovered(page):
     for (a, *first), (b, *second) in combinations(page.evaluate(BOXES), 2):
         apart = any(first[i] + first[i + 2] <= second[i] or second[i] + second[i + 2] <= first[i] for i in (0, 1))
-        assert apart, f"{a} and {b} overlap"
+        assert apart, f"{a} at {first} and {b} at {second} overlap"
 
 
 @pytest.mark.parametrize("name", TEMPLATES)
@@ -122,7 +138,7 @@ def test_a_template_opens_and_runs_and_no_preview_is_covered(page, server, name)
 
     page.evaluate("for (const node of app.graph.nodes) node.mode = 0")
     page.evaluate(SHOW_ALL)  # a node makes room for its preview when it is drawn
-    outputs = finished(server, page.evaluate(PROMPT), queue_small(page, family))
+    outputs = finished(server, page.evaluate(PROMPT), queue_small(page, server, family))
     shown = [key for key, output in outputs.items() if "images" in output and not any(output.get("animated", ()))]
     page.wait_for_function("(ids) => ids.every((id) => app.graph.getNodeById(id).imgs?.length)", arg=shown)
     for vue in (False, True):
@@ -148,4 +164,6 @@ def test_a_first_release_workflow_loads_with_the_same_values(page, name):
 @pytest.mark.parametrize("name", RELEASED)
 def test_a_first_release_api_prompt_runs(server, name):
     prompt = RELEASED[name]["prompt"]
+    for node in (node for node in prompt.values() if node["class_type"] == "ImageScaleToTotalPixels"):
+        node["inputs"]["resolution_steps"] = 1  # newer hosts require this of their own node
     finished(server, prompt, server.request("/prompt", {"prompt": with_stand_ins(prompt, family_of(name))}))
