@@ -10,8 +10,9 @@ from scipy.ndimage import distance_transform_edt
 from torch import Tensor
 
 from ..ops.canvas import Canvas
+from ..ops.footprints import plan
 from ..ops.geometry import watched
-from ..ops.resample import Read, plan, premultiply, resample
+from ..ops.resample import Read, premultiply, resample
 from .covers.layout import SIZE_STEP
 from .tiling import Tiling
 

@@ -13,8 +13,9 @@ from ..ops.schedule import Schedule
 from ..ops.warps import each
 from . import sockets
 from .host.braiding import BraidSampler, braid_sigmas
+from .host.codec import Codec
 from .host.operators import Operators
-from .host.pictures import Codec, to_image
+from .host.pictures import to_image
 from .host.reporting import used
 from .sockets import number
 

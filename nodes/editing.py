@@ -26,9 +26,9 @@ from ..ops.warps import with_alpha
 from . import sockets
 from .field_sockets import custom_sampling, field_output
 from .host.guiding import in_region
-from .host.memory import require_memory
+from .host.memory import require_memory, reserved_device
 from .host.painting import Sampling
-from .host.pictures import compute_device, poll, to_planes
+from .host.pictures import poll, to_planes
 from .host.upscaling import upscale
 from .sockets import number
 from .tilings import cut_out
@@ -124,7 +124,7 @@ class EscherFieldRepaint(io.ComfyNode):
     ) -> io.NodeOutput:
         if denoise == 0 or not mask.any():
             return io.NodeOutput(field)
-        strength = to_planes(mask).amax(0, keepdim=True).to(compute_device())
+        strength = to_planes(mask).amax(0, keepdim=True).to(reserved_device(mask.numel()))
         camera = chosen_camera(projection, camera_x, camera_y, rotation, zoom, camera)
         edit = plan_spot(field, _placed((strength > PAINTED * strength.max()).float(), field.space, camera))
         sampling = Sampling(**inputs)

@@ -15,9 +15,9 @@ from ..hyperbolic.painting.repair import plan_repair, repair_field
 from ..hyperbolic.painting.sampling import SHARPNESS, sample_field
 from . import editing, sockets
 from .field_sockets import custom_sampling, field_output, horizon, zones
-from .host.memory import require_memory
+from .host.memory import require_memory, reserved_device
 from .host.painting import Sampling
-from .host.pictures import compute_device, poll
+from .host.pictures import poll
 from .sockets import number
 
 CATEGORY = "Escher/field"
@@ -80,7 +80,7 @@ class EscherFieldSampler(io.ComfyNode):
 
         if field is None:
             return io.NodeOutput(sample_field(layout, painter_of(layout.count, 1), sampling.seed, sharpness, agree))
-        edit = plan_filling(field, layout, repaint > 0, compute_device(), poll)
+        edit = plan_filling(field, layout, repaint > 0, reserved_device(0), poll)
         if not len(edit.cover.frames):
             return io.NodeOutput(replace(field, space=layout.space) if field.surface.curvature else field)
         painter = painter_of(len(edit.cover.frames), 1 if edit.wanted.any() else repaint)

@@ -10,7 +10,7 @@ from comfy_api.latest import io
 from PIL import Image, ImageDraw
 from torch import Tensor
 
-from ..ops.spirals.finding import Found, find_spiral
+from ..ops.spirals.finding import find_spiral
 from ..ops.spirals.fitting import Fit, fit_frames
 from ..ops.spirals.outlines import Hole, inside_distance
 from ..ops.spirals.recursion import NoRecursion, Recursion, box
@@ -175,14 +175,6 @@ class EscherFrame(io.ComfyNode):
         return io.NodeOutput(view.of(spiral))
 
 
-def settings_of(found: Found) -> str:
-    (x, y), family = found.recursion.center, found.family
-    return (
-        f"inset_scale {found.recursion.inset_scale:.4f}, periods {family.periods}, strands {family.strands}, "
-        f"center_x {x:.4f}, center_y {y:.4f}"
-    )
-
-
 class EscherFindSpiral(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
@@ -205,7 +197,7 @@ class EscherFindSpiral(io.ComfyNode):
                     "to make one from an ordinary picture, use Escher Warp."
                 )
             spirals.append(Spiral(found.family, found.recursion))
-            lines.append(settings_of(found))
+            lines.append(found.settings)
         return io.NodeOutput(Tracked(tuple(spirals)) if len(spirals) > 1 else spirals[0], "\n".join(lines))
 
 

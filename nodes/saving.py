@@ -11,7 +11,7 @@ from ..hyperbolic.field import Field
 from ..hyperbolic.files import publish
 from ..hyperbolic.space.surface import SPHERE
 from ..hyperbolic.storage import SUFFIX, load_field, save_field
-from ..hyperbolic.viewing.bands import bands
+from ..hyperbolic.viewing.bands import BAND_PIXELS, bands
 from ..hyperbolic.viewing.cameras import Camera
 from ..hyperbolic.viewing.export import write_page
 from ..hyperbolic.viewing.projections import CUBE_FACES, sphere_camera, view_of
@@ -22,8 +22,8 @@ from ..ops.resample import unpremultiply_
 from . import sockets
 from .field_sockets import field_output
 from .host import folders, loops, stills
-from .host.memory import free_memory
-from .host.pictures import compute_device, poll, to_masks, to_pictures
+from .host.memory import free_memory, reserved_device
+from .host.pictures import poll, to_masks, to_pictures
 
 CATEGORY = "Escher/field"
 PANORAMA, CUBE = "360 jpeg", "cube faces"
@@ -94,7 +94,7 @@ class EscherSavePrint(_Saver):
 
 
 def _view_strips(field: Field, projection: str, size: Size, camera: Tensor) -> Iterator[Tensor]:
-    for band in bands(field.surface, view_of(field.space, projection, Canvas(*size), 1), compute_device()):
+    for band in bands(field.surface, view_of(field.space, projection, Canvas(*size), 1), reserved_device(BAND_PIXELS)):
         yield unpremultiply_(draw_band(field, band, camera, poll)[0][None])[0].clamp_(0, 1)
 
 

@@ -14,7 +14,8 @@ from ..hyperbolic.space.colours import MOST_COLOURS
 from ..hyperbolic.tiling import MOST_SIDES, SYMMETRIES, Tiling
 from ..ops.warps import Warp, size_of
 from . import sockets
-from .host.pictures import poll, to_image, to_masks, to_pictures
+from .host.memory import reserved_device
+from .host.pictures import picture_size, poll, to_image, to_masks, to_pictures
 from .host.reporting import used, with_settings
 from .sockets import number, whole
 
@@ -36,10 +37,10 @@ def _require_tiling(geometry: Any) -> Tiling:
 def cut_out(image: Tensor, mask: Tensor | None) -> Tensor:
     """One (1, C, H, W) picture, which has a fourth channel only if some of it is transparent."""
     sockets.require_one(image)
-    picture = to_pictures(image)
+    picture = to_pictures(image, reserved_device(2 * math.prod(picture_size(image))))
     alpha = picture[:, 3:] if picture.shape[1] == 4 else torch.ones_like(picture[:, :1])
     if mask is not None:
-        alpha = torch.minimum(alpha, 1 - to_masks(mask, 1, size_of(picture)))
+        alpha = torch.minimum(alpha, 1 - to_masks(mask, 1, size_of(picture), picture.device))
     if not alpha.any():
         raise ValueError("image is wholly transparent. Disconnect mask, or invert it: 1 marks what is left out.")
     colour = picture[:, :3]

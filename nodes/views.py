@@ -9,15 +9,16 @@ from comfy_api.latest import io
 
 from ..hyperbolic.field import Field
 from ..hyperbolic.painting.junctions import THRESHOLD, junction_field
-from ..hyperbolic.viewing.bands import bands
+from ..hyperbolic.viewing.bands import BAND_PIXELS, bands
 from ..hyperbolic.viewing.cameras import Camera, camera_at
-from ..hyperbolic.viewing.flight import PATHS, flight_frames
+from ..hyperbolic.viewing.flight import MOST_TEXELS, PATHS, flight_frames
 from ..hyperbolic.viewing.projections import CUBE_FACES, PROJECTIONS, resolve, sphere_camera, usual_size, view_of
 from ..hyperbolic.viewing.render import render
 from ..ops.canvas import Canvas
 from ..ops.resample import unpremultiply_
 from . import sockets
-from .host.pictures import compute_device, poll, to_image
+from .host.memory import reserved_device
+from .host.pictures import poll, to_image
 from .host.reporting import with_settings
 from .host.video import encode_video, even, frame_count
 from .sockets import number
@@ -147,9 +148,9 @@ class EscherFieldRender(io.ComfyNode):
         if show == "junctions":
             field = junction_field(field, THRESHOLD)
         view = view_of(field.space, name, Canvas(*size), zoom)
-        pictures = torch.empty(len(cameras), 4, *size)
+        pictures, device = torch.empty(len(cameras), 4, *size), reserved_device(BAND_PIXELS)
         for picture, frame in zip(pictures, cameras, strict=True):
-            render(field, bands(field.surface, view, compute_device()), frame, picture, poll)
+            render(field, bands(field.surface, view, device), frame, picture, poll)
         image = unpremultiply_(pictures[:, : field.channels]).clamp_(0, 1)
         return io.NodeOutput(to_image(image), to_image(pictures[:, 3:])[..., 0])
 
@@ -206,7 +207,8 @@ class EscherFieldFlight(io.ComfyNode):
         name = resolve(field.surface, camera.projection)
         size, count = even(_size(field, name, width, height, sockets.LARGEST_VIDEO_SIDE)), frame_count(seconds, fps)
         view = view_of(field.space, name, Canvas(*size), camera.zoom)
-        frames = flight_frames(field, view, path, distance, count, compute_device(), poll, start=start)
+        device = reserved_device(2 * math.prod(size) + MOST_TEXELS // 3)  # a texel takes a third of what a pixel does
+        frames = flight_frames(field, view, path, distance, count, device, poll, start)
         return io.NodeOutput(encode_video(frames, count, size, fps))
 
 

@@ -153,7 +153,7 @@ class EscherZoomLoop(io.ComfyNode):
             *sockets.sides(0, 0, sockets.LARGEST_VIDEO_SIDE, "0 keeps the input's shape. Odd sizes grow by one."),
             io.Combo.Input("direction", options=["in", "out"], tooltip="Fall into the picture, or back out of it."),
             sockets.feather(0.04),
-            sockets.upscale_model("Enlarges the picture first, so that it stays sharp as it grows."),
+            sockets.upscale_model("Enlarges the parts that are magnified, so that they stay sharp as they grow."),
         ]
         return io.Schema(
             "EscherZoomLoop",

@@ -13,8 +13,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from .footprints import MAGNIFIED, plan
 from .geometry import Size, watched
-from .resample import MAGNIFIED, Detail, Map, Read, plan, premultiply
+from .resample import Detail, Map, Read, premultiply
 
 BLOCK = 4096  # the longest side of an upscaled block
 OVERLAP = 32  # source pixels over which a block fades into the next, or into the plain picture

@@ -8,8 +8,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .enlarging import Upscaler, details
+from .footprints import plan
 from .geometry import Geometry, Size, watched
-from .resample import plan, resample
+from .resample import resample
 from .spirals.copies import Copies
 from .spirals.outlines import CutOut, with_plane
 from .spirals.spiral import Spiral, Tracked

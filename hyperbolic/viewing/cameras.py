@@ -40,6 +40,14 @@ def _rounded(group: Group, frame: Tensor) -> Tensor:
     return surface.translation(surface.settle_(torch.tensor([x, y, 1], dtype=torch.float64))) @ turn(turns * math.tau)
 
 
+def travelled(group: Group, camera: Tensor, x: float, y: float, steps: int) -> Tensor:
+    """A camera after some steps of (x, y), each a unit at most. Hyperbolic coordinates grow exponentially, so it is
+    brought home after every one."""
+    for _ in range(steps):
+        camera = _rounded(group, camera @ group.surface.step(x, y))
+    return camera
+
+
 def camera_at(space: Space, x: float, y: float, rotation: float = 0.0) -> Tensor:
     """The camera after travelling (x, y) from the origin: a distance, or quarter turns on the sphere."""
     surface, length = space.surface, math.hypot(x, y)
@@ -50,9 +58,7 @@ def camera_at(space: Space, x: float, y: float, rotation: float = 0.0) -> Tensor
             f"The camera is {length:.1f} from the centre of a field of radius {space.radius:g}, which is out of sight. "
             f"Keep camera_x, camera_y and distance within {FARTHEST:g}."
         )
-    # Hyperbolic coordinates grow exponentially, so the camera is brought home after every unit.
-    camera, units = turn(0), int(length) if space.group.repeats and surface.curvature else 0
-    for _ in range(units):
-        camera = _rounded(space.group, camera @ surface.step(x / length, y / length))
+    units = int(length) if space.group.repeats and surface.curvature else 0
+    camera = travelled(space.group, turn(0), x / max(length, 1), y / max(length, 1), units)
     rest = 1 - units / length if units else 1
     return space.group.home(camera @ surface.step(x * rest, y * rest)) @ turn(rotation)

@@ -9,8 +9,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ...ops.footprints import plan
 from ...ops.geometry import watched
-from ...ops.resample import Pyramid, Read, accumulate, plan
+from ...ops.resample import Pyramid, Read, accumulate
 from ..space.space import Space
 from .bands import moved
 from .projections import View, to_points

@@ -12,11 +12,12 @@ from collections.abc import Callable, Iterable, Iterator
 import torch
 from torch import Tensor
 
-from ...ops.resample import Footprints, Pyramid, accumulate, chunk_size, interpolate, turn_hue
+from ...ops.footprints import Footprints
+from ...ops.resample import Pyramid, accumulate, chunk_size, interpolate, turn_hue
 from ..field import LEVELS, WEIGHT_CELLS, Field, Window, inside, window_position, with_channels
 from ..space.space import Space
 from .bands import TILE, Band, FoldedSight, Sight, moved
-from .cameras import FARTHEST, _rounded
+from .cameras import FARTHEST, travelled
 from .projections import edge_coverage
 
 TEXELS = 1.5  # as in the resampler, but few enough that four taps never alias
@@ -149,8 +150,6 @@ def _hopped(space: Space, camera: Tensor, x: float, y: float) -> Tensor:
     """The camera further along a band view. Once a finite field is far behind, it need go no further."""
     if space.group.repeats:
         units = math.ceil(math.hypot(x, y))
-        for _ in range(units):
-            camera = _rounded(space.group, camera @ space.surface.step(x / units, y / units))
-        return camera
+        return travelled(space.group, camera, x / units, y / units, units)
     further = camera @ space.surface.step(x, y)
     return further if space.surface.away(further[:, 2]) < 2 * FARTHEST else camera

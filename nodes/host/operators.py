@@ -12,7 +12,8 @@ from ...ops.braid import changed_cells
 from ...ops.geometry import Geometry, Size
 from ...ops.schedule import Operator
 from ...ops.warps import Warps, size_of
-from .pictures import Codec, compute_device, poll
+from .codec import Codec
+from .pictures import compute_device, poll
 from .places import Placed, Places
 from .stepping import StockModel
 from .upscaling import upscale

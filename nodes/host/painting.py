@@ -27,9 +27,10 @@ from ...hyperbolic.space.space import Space
 from ...hyperbolic.space.surface import SPHERE
 from ...hyperbolic.viewing.projections import resolve, usual_size
 from ...ops.noise import Noise, Purpose
+from .codec import Codec
 from .fusing import Fused, WindowGuider
 from .guiding import Guide, in_region, with_places_set_aside
-from .pictures import Codec, compute_device, poll
+from .pictures import compute_device, poll
 from .sampling import drawing, levels_of, refuse_caches, stock_sigmas
 
 LARGEST_BATCH = 16

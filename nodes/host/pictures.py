@@ -1,6 +1,4 @@
-"""Pictures at the sockets, and the host's VAE as functions of (B, C, H, W) pictures."""
-
-from typing import Any
+"""Pictures and masks at the sockets. Inside the pack they are (B, C, H, W)."""
 
 import comfy.model_management as management
 import comfy.utils
@@ -59,36 +57,3 @@ def to_masks(mask: Tensor, count: int, size: Size, device: torch.device | None =
 def empty_masks(count: int, size: Size) -> Tensor:
     """NumPy's zeros take no memory until they are written."""
     return torch.from_numpy(np.zeros((count, *size), np.float32))
-
-
-class Codec:
-    """A VAE between pictures and latents in the model's own scale, one item at a time: video VAEs take a batch for frames."""
-
-    def __init__(self, vae: Any, model: Any) -> None:
-        self.vae, self.model = vae, model
-        if vae.latent_channels != model.latent_format.latent_channels:
-            raise ValueError(
-                f"vae has {vae.latent_channels} latent channels, but the model has "
-                f"{model.latent_format.latent_channels}. Connect the VAE that belongs to this model."
-            )
-
-    def decode(self, latents: Tensor) -> Tensor:
-        images = []
-        for latent in self.model.process_latent_out(latents.float()).split(1):
-            poll()
-            image = self.vae.decode(latent)
-            images.append(image.reshape(1, *image.shape[-3:]))
-        return to_pictures(_finite(torch.cat(images)))
-
-    def encode(self, pictures: Tensor) -> Tensor:
-        latents = []
-        for picture in pictures.split(1):
-            poll()
-            latents.append(self.vae.encode(to_image(picture)).float())
-        return self.model.process_latent_in(_finite(torch.cat(latents)))
-
-
-def _finite(values: Tensor) -> Tensor:
-    if not values.isfinite().all():
-        raise ValueError("vae returned NaN. Start ComfyUI with --fp32-vae, or connect a VAE that is fixed for fp16.")
-    return values

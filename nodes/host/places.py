@@ -13,7 +13,7 @@ from torch import Tensor
 from ...ops.braid import pooled
 from ...ops.geometry import Size
 from ...ops.warps import Warps, size_of
-from .pictures import Codec
+from .codec import Codec
 from .sampling import with_hints
 
 Cond = dict[str, Any]

@@ -4,7 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..resample import plan, resample
+from ..footprints import plan
+from ..resample import resample
 from .copies import Copies
 from .finding import find_spiral
 from .spiral import Spiral

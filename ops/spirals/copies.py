@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from ..canvas import Canvas
-from ..resample import Map, Read, plan, resample, smoothstep
+from ..footprints import plan
+from ..resample import Map, Read, resample, smoothstep
 from .inverse import Inverse, Places
 from .seam import BAND, Seam, band_points, cheapest_seam
 

@@ -11,7 +11,8 @@ from scipy import ndimage
 from torch import Tensor
 
 from ..canvas import Canvas
-from ..resample import Pyramid, Read, accumulate, chunk_size, interpolate, plan, premultiply, unpremultiply_
+from ..footprints import plan
+from ..resample import Pyramid, Read, accumulate, chunk_size, interpolate, premultiply, unpremultiply_
 from .recursion import Chart, box, homography, linear, transform
 
 FRINGE = 1.5  # pixels beyond a hole that may hold some of its colour

@@ -10,8 +10,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..enlarging import Upscaler
+from ..footprints import plan
 from ..geometry import Size, watched
-from ..resample import Map, Pyramid, Read, accumulate, plan, premultiply
+from ..resample import Map, Pyramid, Read, accumulate, premultiply
 from ..warps import Warp, size_of
 from .checking import require_repeating
 from .recursion import box

@@ -14,7 +14,8 @@ import torch.nn.functional as F
 
 from benchmarks.harness import DEVICE, Share, benchmark, idle, video_size
 from escher.nodes.host.pictures import to_pictures
-from escher.ops.resample import plan, resample
+from escher.ops.footprints import plan
+from escher.ops.resample import resample
 from escher.ops.spirals.zoom import zoom_frames
 from escher.ops.warps import Warps
 from support.hosting import run
@@ -64,7 +65,7 @@ def _switch(side, operator, keep):
             truth = supersampled(image, spiral.mapping(operator, image.shape[1:3], size), size)
             return f"{psnr(result.cpu().movedim(1, -1), truth):.1f} dB"
 
-        return (work, accuracy) if side <= 1024 else (work,)
+        return (work, accuracy) if side <= 256 else (work,)
 
     return {kind: partial(variant, kind) for kind in ("direct", "ours")}
 

@@ -88,6 +88,27 @@ def test_window_batches_halve_when_memory_runs_out(toy, error):
     assert max(sizes[4:]) == 2
 
 
+@pytest.mark.parametrize("job", ["braid", "field"])
+def test_a_decode_that_runs_out_of_memory_loses_no_sampling(job, monkeypatch):
+    inputs, layout = toy_inputs(), run("EscherDiscLayout", radius=0.5, window_size=256)[0]
+    make = {
+        "braid": lambda: run("EscherKSampler", **inputs, latent_image=empty(256), geometry=SPIRAL, steps=4)[2],
+        "field": lambda: pixels(run("EscherFieldSampler", **inputs, layout=layout, steps=4)) / 255,
+    }[job]
+    ample, network, refused = make(), inputs["vae"].first_stage_model, []
+    decode = network.decode
+
+    def limited(latent):
+        if latent.shape[-2:].numel() > 16 * 16:
+            refused.append(1)
+            raise RuntimeError("MPS backend out of memory")
+        return decode(latent)
+
+    monkeypatch.setattr(network, "decode", limited)
+    assert (make() - ample).abs().mean() < 0.02
+    assert refused
+
+
 def cancelling(monkeypatch, owner, name, calls):
     """Presses Cancel during the first call of a method, and counts the calls."""
     original = getattr(owner, name)

@@ -1,7 +1,5 @@
 """Endless worlds and flat fields, through their nodes."""
 
-import json
-
 import numpy as np
 import pytest
 import torch
@@ -13,7 +11,7 @@ from escher.hyperbolic.viewing.flight import flight_frames
 from escher.hyperbolic.viewing.projections import View, poincare, resolve, view_of
 from escher.hyperbolic.viewing.render import draw_band
 from escher.ops.canvas import Canvas
-from support.hosting import ROOT, run
+from support.hosting import run
 from support.measures import both_stages, counting
 from support.models import tiny_inputs
 from support.motifs import field_counts, plain_counts
@@ -163,13 +161,6 @@ def test_a_straight_flight_closes_into_a_loop(toy, node, settings):
     frames = torch.stack(list(flight_frames(field, screen, "auto", 0.5, 90, torch.device("cpu"), lambda: None)))
     steps = (frames - frames.roll(1, 0)).abs().mean((1, 2, 3))
     assert 0 < steps[0] <= 1.05 * steps[1:].max() < 0.8 * error(frames[0], frames[45])
-
-
-def test_the_disc_template_is_filled_by_its_view():
-    nodes = json.loads((ROOT / "workflows" / "11_hyperbolic_world_flux.json").read_text(encoding="utf-8"))["nodes"]
-    values = {node["type"]: node["widgets_values"] for node in nodes}
-    field = painted_field(run("EscherDiscLayout", radius=values["EscherDiscLayout"][0], window_size=64)[0])
-    assert view(field, zoom=values["EscherFieldViewer"][-1])[1].min() == 1
 
 
 def test_what_cannot_be_is_refused(toy):

@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from escher.ops.resample import plan, resample
+from escher.ops.footprints import plan
+from escher.ops.resample import resample
 from escher.ops.spirals.families import Conformal
 from escher.ops.spirals.spiral import Spiral
 from support.hosting import run
