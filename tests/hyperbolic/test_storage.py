@@ -81,7 +81,7 @@ def test_files_of_every_version_open_whole_and_survive_saving_again(name, tmp_pa
 )
 def test_loading_is_confined_too(tiling, base, listed):
     (base / "secret.escher").write_bytes((base / saved(tiling)).read_bytes())
-    assert listed in node_class("EscherLoadField").validate_inputs(listed)
+    assert repr(listed) in node_class("EscherLoadField").validate_inputs(listed)
     with pytest.raises(ValueError, match="does not exist"):
         run("EscherLoadField", file=listed)
 
