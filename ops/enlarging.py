@@ -15,7 +15,7 @@ from torch import Tensor
 
 from .footprints import MAGNIFIED, plan
 from .geometry import Size, watched
-from .resample import Detail, Map, Read, premultiply
+from .resample import Detail, Map, Read, Taps, premultiply
 
 BLOCK = 4096  # the longest side of an upscaled block
 OVERLAP = 32  # source pixels over which a block fades into the next, or into the plain picture
@@ -41,16 +41,36 @@ class Span(NamedTuple):
         return rising.div_(OVERLAP).clamp_(0, 1)
 
 
-def _magnified(mapping: Map, size: Size, device: torch.device) -> Tensor:
-    """(2, N) rows and columns of the source, from all over the places that the output does not shrink."""
-    axes = ((torch.arange(PROBES, device=device) + 0.5) * (side / PROBES) for side in size)
-    y, x = torch.stack(torch.meshgrid(*axes, indexing="ij"))[:, None] + torch.eye(3, device=device)[1:, :, None, None]
+def _probes(size: Size, device: torch.device) -> Tensor:
+    """(2, PROBES, PROBES) x and y, from all over the output."""
+    axes = ((torch.arange(PROBES, device=device) + 0.5) * (side / PROBES) for side in size[::-1])
+    return torch.stack(torch.meshgrid(*axes, indexing="xy"))
+
+
+def _magnified(mapping: Map, probes: Tensor) -> Tensor:
+    """(2, N) rows and columns of the source, for the probes where the output does not shrink it."""
     found = []
-    for read in mapping(x, y):
+    for read in mapping(*probes[:, None] + torch.eye(3, device=probes.device)[1:, :, None, None]):
         places = torch.stack([read.y, read.x])
         wanted = (places[:, 1:] - places[:, :1]).norm(dim=0).amin(0) <= MAGNIFIED
         found.append(places[:, 0, wanted if read.weight is None else wanted & (read.weight[0] > 0)])
     return torch.cat(found, 1)
+
+
+def _plan_shown(mapping: Map, source: Size, size: Size, probes: Tensor) -> Iterator[Taps]:
+    """A plan for the rectangle of the output in which a map has any weight."""
+    shown = probes[:, sum(read.weight for read in mapping(*probes) if read.weight is not None) > 0]
+    if not shown.numel():
+        return
+    margin = 2 * max(size) / PROBES
+    left, top = (max(math.floor(v - margin), 0) for v in shown.amin(1).tolist())
+    right, bottom = (
+        min(math.ceil(v + margin), side) for v, side in zip(shown.amax(1).tolist(), size[::-1], strict=True)
+    )
+    width = right - left
+    for taps in plan(lambda x, y: mapping(x + left, y + top), source, (bottom - top, width), probes.device):
+        taps.pixels = taps.pixels + taps.pixels // width * (size[1] - width) + (top * size[1] + left)
+        yield taps
 
 
 def _spans(places: Tensor, margin: float, length: int, longest: int) -> list[Span]:
@@ -79,7 +99,8 @@ def _added(block: Tensor, upscaler: Upscaler) -> Tensor:
 def details(
     pictures: Tensor, mapping: Map, size: Size, upscaler: Upscaler, poll: Callable[[], None]
 ) -> Iterator[Detail]:
-    places, scale = _magnified(mapping, size, pictures.device), upscaler.scale
+    probes, scale = _probes(size, pictures.device), upscaler.scale
+    places = _magnified(mapping, probes)
     if not places.numel():
         return
     margin, longest = MAGNIFIED * max(size) / PROBES, BLOCK // scale
@@ -87,5 +108,5 @@ def details(
     for rows, columns in product(*spans):
         block = pictures[..., rows.start : rows.stop, columns.start : columns.stop]
         source = block.shape[2] * scale, block.shape[3] * scale
-        taps = plan(partial(_in_block, mapping, rows, columns, scale), source, size, pictures.device)
+        taps = _plan_shown(partial(_in_block, mapping, rows, columns, scale), source, size, probes)
         yield _added(block, upscaler), watched(taps, poll)

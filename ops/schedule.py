@@ -153,17 +153,23 @@ class Schedule:
         ends = [*switches, len(levels) - 1]
         free, warm = range(min(placed)), range(min(placed), switches[0])
         runs = [free, *(range(a + 1, b) for a, b in pairwise(ends))]
-        fewest = [1, *[0] * (len(runs) - 2), 1 + self.projects]
-        fewest = [min(count, len(run)) for count, run in zip(fewest, runs, strict=True)]
+        lengths = [len(run) for run in runs]
+        # The first run must start the picture, and the last one heal it.
+        fewest = list(map(min, lengths, [1, *[0] * (len(runs) - 2), 1 + self.projects]))
         spare = steps - len(switches)
-        warm_steps = max(min(round(spare * WARM_UP_SHARE), spare - DRAFT_PLAIN_STEPS), spare - sum(map(len, runs)), 1)
-        warm_steps = min(warm_steps, len(warm), spare - sum(fewest))
-        counts = _apportion(spare - warm_steps, [len(run) for run in runs], fewest)
+        warm_steps = min(_warm_up_steps(spare, sum(lengths)), len(warm), spare - sum(fewest))
+        counts = _apportion(spare - warm_steps, lengths, fewest)
         if free and not self.warm_up_limit:
             # The last warm-up steps leave the most in the picture, so a short run takes those, with their own noise.
             runs[0], warm = range(warm.stop - warm_steps), warm[len(warm) - warm_steps :]
         kept = zip([*runs, warm], [*counts, warm_steps], strict=True)
         return sorted([*(run[i] for run, count in kept for i in _spread(len(run), count)), *ends])
+
+
+def _warm_up_steps(spare: int, most_plain: int) -> int:
+    """Its share of the steps that are not switches, once a draft has its plain ones; and any that those cannot take."""
+    share = min(round(spare * WARM_UP_SHARE), spare - DRAFT_PLAIN_STEPS)
+    return max(share, spare - most_plain, 1)
 
 
 def _apportion(total: int, lengths: list[int], fewest: list[int]) -> list[int]:

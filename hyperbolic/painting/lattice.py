@@ -80,20 +80,25 @@ def surface_lattice(
 
 
 def _borrow(ids: Tensor, which: Tensor, position: Tensor, cells: int) -> Tensor:
-    """For points at (2, M) positions in the grids ids[which], a distinct ID from the four around each, or -1."""
+    """For points at (2, M) positions in the grids ids[which], a distinct ID from the four around each, or -1.
+
+    It is an auction: in each round every waiting point bids for its nearest free cell, and the nearest bidder wins.
+    """
     corner = position.floor().long()[:, None] + torch.tensor([[0, 1, 0, 1], [0, 0, 1, 1]])[..., None]
     slot = which * cells**2 + (corner[1] * cells + corner[0]).clamp(0, cells**2 - 1)
-    free = ids.flatten() >= 0
-    # Distance, made unique by the point's number so that a tie cannot give one ID to two.
-    bid = ((corner - position[:, None]).square().sum(0) * 4096).long() * len(which) + torch.arange(len(which))
-    never = 2**60
-    bid.masked_fill_(((corner < 0) | (corner >= cells)).any(0), never)
-    borrowed, waiting = torch.full_like(which, -1), torch.arange(len(which))
+    distance = ((corner - position[:, None]).square().sum(0) * 4096).long()
+    # The point's number makes each bid unique, so that a tie cannot give one ID to two.
+    bid, never = distance * len(which) + torch.arange(len(which)), 2**60
+    outside = ((corner < 0) | (corner >= cells)).any(0)
+    bid.masked_fill_(outside, never)
+    free, borrowed, waiting = ids.flatten() >= 0, torch.full_like(which, -1), torch.arange(len(which))
     while len(waiting):
-        offer, choice = bid[:, waiting].masked_fill(~free[slot[:, waiting]], never).min(0)
+        taken = ~free[slot[:, waiting]]
+        offer, choice = bid[:, waiting].masked_fill(taken, never).min(0)
         hopeful = offer < never
         waiting, offer, wanted = waiting[hopeful], offer[hopeful], slot[choice, waiting][hopeful]
-        won = offer == torch.full(free.shape, never).scatter_reduce_(0, wanted, offer, "amin")[wanted]
+        best_offer = torch.full(free.shape, never).scatter_reduce_(0, wanted, offer, "amin")
+        won = offer == best_offer[wanted]
         borrowed[waiting[won]], free[wanted[won]] = ids.flatten()[wanted[won]], False
         waiting = waiting[~won]
     return borrowed

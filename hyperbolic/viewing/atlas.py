@@ -1,7 +1,7 @@
 """A field drawn once, at every scale that a flight shows it, so that a frame is one tap for each pixel."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -67,17 +67,21 @@ class Survey:
     texels: tuple[float, ...]
 
     @staticmethod
-    def of(chart: Chart, x: Tensor, y: Tensor, footprints: Tensor, slack: float) -> "Survey":
-        """From some of its pixels, which are `slack` pixels apart, and their footprints' sides in the chart."""
-        finest = float(footprints.kthvalue(1 + int(FINEST * len(footprints))).values) * STEP**0.5
-        count = round(math.log(min(float(footprints.max()), 1) / finest, STEP)) + 1
-        margin = (footprints * slack).clamp_(max=0.1) + 0.01 * (y.max() - y.min())
-        low, high = [float((v - margin).min()) for v in (x, y)], [float((v + margin).max()) for v in (x, y)]
+    def of(chart: Chart, frames: Iterable[Tensor], slack: float) -> "Survey":
+        """From each frame's (3, N) x, y and footprint side in the chart, at pixels that are under `slack` apart."""
+        least = []
+        for seen in frames:
+            places, sides = seen[:2], seen[2]
+            margin, fine = (sides * slack).clamp_(max=0.1), sides.kthvalue(1 + int(FINEST * len(sides))).values
+            ends = (places - margin).amin(1), -(places + margin).amax(1), fine[None], -sides.max()[None]
+            least.append(torch.cat(ends))
+        left, top, right, bottom, finest, coarsest = (
+            torch.stack(least).amin(0).cpu() * torch.tensor([1, 1, -1, -1, STEP**0.5, -1])
+        ).tolist()
         if chart.period:
-            low[0], high[0] = -chart.period / 2, chart.period / 2
-        return Survey(
-            (low[0], low[1]), (high[0], high[1]), tuple(finest / TEXELS * STEP**i for i in range(max(count, 1)))
-        )
+            left, right = -chart.period / 2, chart.period / 2
+        count = max(round(math.log(min(coarsest, 1) / finest, STEP)), 0) + 1
+        return Survey((left, top), (right, bottom), tuple(finest / TEXELS * STEP**i for i in range(count)))
 
     @property
     def sizes(self) -> list[tuple[int, int]]:
@@ -111,9 +115,9 @@ class Atlas:
             x, y = (1 - low / texel for low in survey.low)
             canvas = Canvas(*size, (x / size[1], y / size[0]))
             part = self.texture[:, top:, left:]
-            for rows_of in bands(field.surface, View(chart.projection, canvas, 1 / (canvas.unit * texel)), device):
-                colour, coverage = draw_band(field, rows_of, frame, poll)
-                part[rows_of.place] = torch.lerp(beyond, colour[:3], coverage)
+            for screen in bands(field.surface, View(chart.projection, canvas, 1 / (canvas.unit * texel)), device):
+                colour, coverage = draw_band(field, screen, frame, poll)
+                part[screen.place] = torch.lerp(beyond, colour[:3], coverage)
             rows.append([2 / texel / width, 2 / texel / height, 2 * (left + x) / width - 1, 2 * (top + y) / height - 1])
         self.table = torch.tensor(rows, device=device).T.contiguous()
 

@@ -2,11 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache, lru_cache
+from itertools import cycle
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from ...ops.geometry import Size
 from ...ops.resample import chunk_size
 from ..field import Field
 from ..space.group import Group, traces
@@ -21,7 +24,7 @@ from .render import render
 PATHS = ("auto", "glide", "circle", "there_and_back", "spin")
 LONGEST_WORD = 3
 MOST_TEXELS = 64_000_000
-SURVEYED_CAMERAS, SURVEYED_PIXELS = 24, 16_384
+SURVEYED_PIXELS = 8192
 
 
 def glide(group: Group) -> tuple[Tensor, float]:
@@ -128,18 +131,16 @@ def _pixels(field: Field, band: Band) -> Iterator[_Pixels]:
             )
 
 
-def _survey(chart: Chart, screen: list[_Pixels], cameras: Iterable[Tensor], poll: Callable[[], None]) -> Survey:
+def _survey(chart: Chart, screen: list[_Pixels], cameras: Iterable[Tensor]) -> Survey:
     step = math.ceil(math.sqrt(sum(len(part.sides) for part in screen) / SURVEYED_PIXELS))
-    probes, found = [], []
+    points, sides = [], []
     for part in screen:
         numbers = torch.arange(len(part.sides), device=part.sides.device).view_as(part.coverage)
         chosen = numbers[::step, ::step][part.coverage[::step, ::step] > 0]
-        probes.append(part._replace(points=part.points[:, chosen], sides=part.sides[chosen]))
-    for camera in cameras:
-        poll()
-        found += [torch.stack(some.seen(chart, camera)) for some in probes]
-    x, y, footprints = torch.cat(found, 1)
-    return Survey.of(chart, x, y, footprints, 2 * step)
+        points.append(part.points[:, chosen])
+        sides.append(part.sides[chosen])
+    probes = screen[0]._replace(points=torch.cat(points, 1), sides=torch.cat(sides))
+    return Survey.of(chart, (torch.stack(probes.seen(chart, camera)) for camera in cameras), 2 * step)
 
 
 def flight_frames(
@@ -155,36 +156,37 @@ def flight_frames(
     """The (3, H, W) frames of one loop, the first of which is the view of the camera `start`."""
     loop, size = route(field.space, path, distance, start), (view.canvas.height, view.canvas.width)
     screen, shares = list(bands(field.surface, view, device)), [frame / count for frame in range(count)]
+
+    @cache
+    def camera(share: float) -> Tensor:
+        poll()
+        return loop.camera(share)
+
     if loop.chart and not any(band.hops for band in screen):
         parts, back = [part for band in screen for part in _pixels(field, band)], field.surface.invert(loop.frame)
-        stops = [0.0] if loop.length else [i / SURVEYED_CAMERAS for i in range(SURVEYED_CAMERAS)]
-        survey = _survey(loop.chart, parts, (back @ loop.camera(share) for share in stops), poll)
+        # Every camera counts: in a field that repeats, one may be far from the one before.
+        cameras = [back @ camera(share) for share in shares[: 1 if loop.length else count]]
+        survey = _survey(loop.chart, parts, cameras)
         # A short flight, or one that magnifies far places, is drawn sooner frame by frame.
         if sum(map(math.prod, survey.sizes)) <= min(MOST_TEXELS, math.prod(size) * count / 3):
-            return _read(Atlas(field, loop.chart, loop.frame, survey, device, poll), loop, parts, size, shares, poll)
-    return (render(field, screen, loop.camera(s), torch.empty(4, *size, device=device), poll)[:3] for s in shares)
+            atlas = Atlas(field, loop.chart, loop.frame, survey, device, poll)
+            return _read(atlas, parts, size, zip(cycle(cameras), (share * loop.length for share in shares)), poll)
+    return (render(field, screen, camera(s), torch.empty(4, *size, device=device), poll)[:3] for s in shares)
 
 
 def _read(
-    atlas: Atlas,
-    loop: Route,
-    screen: list[_Pixels],
-    size: tuple[int, int],
-    shares: list[float],
-    poll: Callable[[], None],
+    atlas: Atlas, screen: list[_Pixels], size: Size, stops: Iterable[tuple[Tensor, float]], poll: Callable[[], None]
 ) -> Iterator[Tensor]:
-    back = torch.linalg.inv(loop.frame)
+    """Each stop is a camera, and a distance along the chart. While the camera is the same, so are its taps."""
 
-    def taps(share: float) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-        camera = back @ loop.camera(share)
-        for x, y, footprints in (part.seen(atlas.chart, camera) for part in screen):
-            yield x, y, atlas.scales(footprints)
+    @lru_cache(1)
+    def taps(camera: Tensor) -> list[tuple[Tensor, Tensor, Tensor]]:
+        return [(x, y, atlas.scales(sides)) for x, y, sides in (part.seen(atlas.chart, camera) for part in screen)]
 
-    kept = list(taps(0)) if loop.length else None
-    for share in shares:
+    for camera, distance in stops:
         poll()
-        frame, slid = atlas.texture.new_zeros(3, *size), share * loop.length % (atlas.chart.period or 1)
-        for part, (x, y, scales) in zip(screen, kept or taps(share), strict=True):
+        frame, slid = atlas.texture.new_zeros(3, *size), distance % (atlas.chart.period or 1)
+        for part, (x, y, scales) in zip(screen, taps(camera), strict=True):
             colour = atlas.read(x + slid, y, scales).view(3, *part.coverage.shape)
             torch.mul(colour, part.coverage, out=frame[part.place])
         yield frame

@@ -6,6 +6,7 @@ import comfy.sample
 import comfy.samplers
 import pytest
 import torch
+from comfy_extras.nodes_upscale_model import ImageUpscaleWithModel
 
 from escher.ops.noise import Noise, Purpose
 from support.braiding import SPIRAL, advanced, braid, escher_sampler, warp
@@ -36,7 +37,9 @@ def appendix_b(toy, seed, upscaler, travel):
         if step in table_3:
             operator, key = table_3[step]
             pixels = vae.decode(x - sigma * velocity(x, sigma))
-            pixels = warp(pixels, operator, upscale_model=None if operator == "droste" else upscaler)[0]
+            if operator != "droste":
+                pixels = ImageUpscaleWithModel.execute(upscaler, pixels).args[0]
+            pixels = warp(pixels, operator, width=192, height=128)[0]
             x = (1 - following) * vae.encode(pixels) + following * Noise(seed).like(x, Purpose.OPERATOR, key)
         else:
             x = x + (following - sigma) * velocity(x, sigma)
@@ -67,13 +70,17 @@ def test_without_operators_euler_is_the_stock_ksampler(family, denoise):
     assert stages.shape == (2, 64, 64, 3)
 
 
-def test_48_fast_steps_draw_the_picture_of_128(toy, figure):
+@pytest.fixture(scope="module")
+def stock(toy):
+    return torch.cat([decoded(toy, plain(toy, empty(384), seed)) for seed in range(8)])
+
+
+def test_48_fast_steps_draw_the_picture_of_128(toy, stock, figure):
     def pictures(**settings):
-        return torch.cat([decoded(toy, braid(toy, empty(384), seed=seed, **settings)[0]) for seed in range(8)])
+        return decoded(toy, braid(toy, empty(384, count=8), **settings)[0])
 
     fast = pictures(schedule=run("EscherSchedule", exact="off"))
     full = pictures(steps=128, schedule=run("EscherSchedule", spacing="scheduler"))
-    stock = torch.cat([decoded(toy, plain(toy, empty(384), seed)) for seed in range(8)])
     agreement = [psnr(a, b) for a, b in zip(fast, full, strict=True)]
     scores = [statistics.mean(self_similarity(images, SPIRAL)) for images in (fast, full, stock)]
     figure(f"median {statistics.median(agreement):.1f} dB, worst {min(agreement):.1f} dB")
@@ -82,10 +89,9 @@ def test_48_fast_steps_draw_the_picture_of_128(toy, figure):
     assert min(scores[:2]) > scores[2] + 0.3
 
 
-def test_braided_tilings_join_across_their_edges(toy, figure):
+def test_braided_tilings_join_across_their_edges(toy, stock, figure):
     tiling = run("EscherTiling")
     braided = torch.cat([decoded(toy, braid(toy, empty(384), tiling, seed=seed)[0]) for seed in range(8)])
-    stock = torch.cat([decoded(toy, plain(toy, empty(384), seed)) for seed in range(8)])
     jumps = edge_jump(braided, tiling), edge_jump(stock, tiling)
     detail = float(
         gradient(warp(braided, "droste", tiling)[0]).mean() / gradient(warp(stock, "droste", tiling)[0]).mean()

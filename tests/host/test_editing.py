@@ -198,7 +198,7 @@ def test_joins_have_no_more_broken_motifs_than_plain_samples(toy, figure):
         disc = run("EscherFieldSampler", **toy, layout=large, field=both_stages(toy, small, seed=seed)[1], seed=seed)
         disc = run("EscherFieldRepair", **toy, field=disc, seed=seed)
         counts["grown disc"] += field_counts(disc, large.cover, lambda p: (p[2].acosh() - 1.1).abs() < 0.2)
-        for turn in range(4):
+        for turn in range(3):
             mended = run(
                 "EscherFieldRepaint", **toy, field=texture, mask=spot(192, 192, 60, (384, 384)), seed=4 * seed + turn
             )

@@ -10,6 +10,7 @@ import re
 import signal
 import subprocess
 import sys
+from functools import partial
 
 import aiohttp
 import comfy.sd1_clip
@@ -91,7 +92,9 @@ def visit(files, tmp_path_factory):
     (out / "input").mkdir()
     Image.new("RGB", (8, 8)).save(out / "input" / "last time.png")
     options = "--checkpoint", files["checkpoint"], *SMALL, "--out", out, "--image", photo, "--serve"
-    with subprocess.Popen(**command("demo.py", *options), stdout=subprocess.PIPE) as demo:
+    # A test run in the background inherits a SIGINT that is ignored.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(**command("demo.py", *options), stdout=subprocess.PIPE, preexec_fn=heed) as demo:
         try:
             server = Server(next(found for line in demo.stdout for found in re.findall(r"http\S+", line)), out, demo)
             seen = {"offered": server.request("/object_info/LoadImage")["LoadImage"]["input"]["required"]["image"][0]}
@@ -133,9 +136,10 @@ def test_the_gallery_writes_a_sheet_and_figures_from_separate_files(files, tmp_p
         "bench.py", "gallery", *parts, "--clip-type", "stable_diffusion", "--cfg", "1", *SMALL, "--out", tmp_path
     )
     assert done.returncode == 0, done.stderr
-    assert Image.open(tmp_path / "gallery.png").size == (5 * 384, 24 + 384)
+    assert Image.open(tmp_path / "gallery.png").size == (6 * 384, 24 + 384)
     rows = {line[:46].strip(): line[46:].split() for line in (tmp_path / "gallery.txt").read_text().splitlines()[1:]}
-    assert float(rows["correlation, finished picture"][0]) > float(rows["correlation, the paper, 128 steps"][0])
+    for ours in ("finished picture", "coarse_start"):
+        assert float(rows[f"correlation, {ours}"][0]) > float(rows["correlation, the paper, 128 steps"][0])
 
 
 def test_the_host_accepts_fluxs_four_files(tmp_path, monkeypatch):

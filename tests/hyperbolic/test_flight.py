@@ -55,11 +55,19 @@ def test_frames_from_an_atlas_are_what_their_cameras_see(
     view = view_of(field.space, projection, Canvas(160, 288), zoom)
     start = camera_at(field.space, 0.3, -0.2, 0.4) if moved else None
     monkeypatch.setattr(flight, "render", None)
-    frames = islice(flight_frames(field, view, path, 0.5, 100, CPU, idle, start), 0, None, 33)
+    frames = islice(flight_frames(field, view, path, 0.5, 200, CPU, idle, start), 0, None, 66)
     cameras = [route(field.space, path, 0.5, start).camera(share) for share in (0, 0.33, 0.66, 0.99)]
     worst = min(psnr(frame, drawn(field, view, camera)) for frame, camera in zip(frames, cameras, strict=True))
     figure(f"{worst:.1f} dB")
     assert worst > least
+
+
+def test_a_close_view_of_a_wide_circle_never_leaves_its_atlas(monkeypatch):
+    field = FIELDS["tiling"]
+    view, loop = view_of(field.space, "poincare", Canvas(64, 64), 4), route(field.space, "circle", 3)
+    monkeypatch.setattr(flight, "render", None)
+    frames = list(flight_frames(field, view, "circle", 3, 600, CPU, idle))
+    assert min(psnr(frames[i], drawn(field, view, loop.camera(i / 600))) for i in range(0, 600, 7)) > 30
 
 
 @pytest.mark.parametrize("path", ["auto", "circle", "there_and_back", "spin"])
@@ -82,7 +90,7 @@ def test_a_flight_on_a_sphere_keeps_the_horizon_level(path):
     assert max(abs(loop.camera(i / 7)[1, 0]) for i in range(7)) < 1e-9
 
 
-def test_a_long_flight_plans_no_camera_before_it_needs_it(monkeypatch):
+def test_cancel_stops_the_planning_of_a_long_flight(monkeypatch):
     calls = []
 
     def cancelled(*arguments):
