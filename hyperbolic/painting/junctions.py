@@ -79,12 +79,11 @@ def plan_repairs(field: Field, half_width: float, threshold: float, poll: Callab
 def discord(field: Field, frame: Tensor, half_width: float, threshold: float) -> float:
     """The mean difference of colour among the windows at a square's junctions.
 
-    It is 1 wherever they cannot vouch for each other: where one stands alone, beside what was kept, and on a flat
-    field, whose windows decode the very same cells.
+    It is 1 wherever they cannot vouch for each other: where one stands alone, and beside what was kept.
     """
     surface, cover = field.surface, field.cover
     grid = surface.grid(half_width, DISCORD_CELLS)
-    if not surface.curvature or junction_mask(field, frame, grid, half_width, math.inf).any():
+    if junction_mask(field, frame, grid, half_width, math.inf).any():
         return 1.0
     points = grid[:, junction_mask(field, frame, grid, half_width, threshold)].float()
     near, frames = cover.near(frame, math.sqrt(2) * half_width + cover.half_width)
@@ -103,7 +102,12 @@ def discord(field: Field, frame: Tensor, half_width: float, threshold: float) ->
 
 
 def worthwhile(field: Field, repairs: Cover, threshold: float, poll: Callable[[], None]) -> Cover:
-    """The worse half of the repairs, and any other whose windows plainly disagree."""
+    """The worse half of the repairs, and any other whose windows plainly disagree.
+
+    That is for closed surfaces. Flat windows agree by decoding the same cells, and a disc gains from every repair.
+    """
+    if field.space.rectangle or math.isfinite(field.space.radius):
+        return repairs
     scores = torch.empty(len(repairs.frames))
     for i, frame in enumerate(repairs.frames):
         poll()

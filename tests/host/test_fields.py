@@ -25,11 +25,16 @@ def test_a_repaired_sphere_takes_at_most_690_evaluations_and_all_its_steps(toy, 
 
 
 @pytest.mark.parametrize(
-    ("sampling", "repairing", "all_of_them"),
-    [({}, {}, False), ({"agree": False}, {}, True), ({}, {"threshold": 1}, True)],
+    ("node", "sampling", "repairing", "all_of_them"),
+    [
+        ("Endless", {}, {}, False),
+        ("Endless", {"agree": False}, {}, True),
+        ("Endless", {}, {"threshold": 1}, True),
+        ("Disc", {}, {}, True),
+    ],
 )
-def test_only_repairs_where_windows_agree_are_left_out(toy, sampling, repairing, all_of_them):
-    field = run("EscherFieldSampler", **toy, layout=run("EscherEndlessLayout", window_size=256)[0], **sampling)
+def test_only_repairs_where_windows_agree_are_left_out(toy, node, sampling, repairing, all_of_them):
+    field = run("EscherFieldSampler", **toy, layout=run(f"Escher{node}Layout", window_size=256)[0], **sampling)
     planned = len(plan_repairs(field, field.cover.half_width, repairing.get("threshold", 1.5), lambda: None).frames)
     made = len(run("EscherFieldRepair", **toy, field=field, steps=1, **repairing).windows) - len(field.windows)
     assert made == (planned if all_of_them else planned - planned // 2) > 1

@@ -63,7 +63,7 @@ def test_frames_from_an_atlas_are_what_their_cameras_see(
 
 
 def test_a_close_view_of_a_wide_circle_never_leaves_its_atlas(monkeypatch):
-    field = FIELDS["tiling"]
+    field = run("EscherTilingField", image=photo(), geometry=run("EscherTiling"))
     view, loop = view_of(field.space, "poincare", Canvas(64, 64), 4), route(field.space, "circle", 3)
     monkeypatch.setattr(flight, "render", None)
     frames = list(flight_frames(field, view, "circle", 3, 600, CPU, idle))
