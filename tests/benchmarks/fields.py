@@ -212,7 +212,7 @@ def junctions(kind):
             shares = (f"{broken / count:.0%} of {count}" for broken, count in counts)
             return "{} before repair, {} after, {} in plain samples".format(*shares)
 
-        return lambda: [stages(seed) for seed in range({"sphere": 4, "disc": 8}.get(kind, 12))], remark
+        return lambda: [stages(seed) for seed in range({"sphere": 4, "disc": 8}.get(kind, 10))], remark
 
     # Where a field repeats, its repairs cannot be wider than its windows.
     paper = {

@@ -127,10 +127,10 @@ def evaluations(workflow, tiny):
 
 @pytest.mark.parametrize("name", [name for name in TEMPLATES if of_type(name, *SAMPLERS)])
 def test_a_note_gives_the_true_number_of_model_evaluations(name, monkeypatch):
-    """A repair skips windows that agree already, so its cost is a range: from where all do, to where none does."""
+    """A repair may skip windows that agree already. Its cost is then a range: from where all do, to where none does."""
     stated = re.search(r"\*\*Cost:\*\* ([\d,]+(?: to [\d,]+)?) model evaluations", note_of(name))[1]
     counts = []
     for calm in (math.inf, -1)[: 1 + len(of_type(name, "EscherFieldRepair"))]:
         monkeypatch.setattr(junctions, "CALM", calm)
         counts.append(f"{evaluations(TEMPLATES[name], tiny_inputs(family_of(name))):,}")
-    assert stated == " to ".join(counts)
+    assert stated == " to ".join(dict.fromkeys(counts))
