@@ -10,6 +10,7 @@ import re
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import aiohttp
@@ -98,7 +99,8 @@ def visit(files, tmp_path_factory):
         try:
             server = Server(next(found for line in demo.stdout for found in re.findall(r"http\S+", line)), out, demo)
             seen = {"offered": server.request("/object_info/LoadImage")["LoadImage"]["input"]["required"]["image"][0]}
-            seen["previews"] = asyncio.run(upload_and_watch(server))
+            with ThreadPoolExecutor(1) as pool:  # the browser tests leave an event loop running in this thread
+                seen["previews"] = pool.submit(asyncio.run, upload_and_watch(server)).result()
         finally:
             demo.send_signal(signal.SIGINT)
     assert demo.returncode == 0
