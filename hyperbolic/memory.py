@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-WORKING = 120_000_000  # drawing and decoding one window, and what the allocator keeps
+WORKING = 95_000_000  # drawing and decoding one window, and what the allocator keeps
 PICTURE = 5.0  # bytes for each pixel of a window, with its halvings
 IDS = 45  # bytes for each latent cell, while its ID and weight are worked out
 
@@ -26,3 +26,8 @@ def needed(pixels: int, sampled: int = 0, latents: Latents | None = None) -> int
     sampling = sampled * (latents or Latents()).bytes_per_pixel
     # The last to be sampled are decoded only when the sampler has let go of its latents.
     return WORKING + round(max(pixels * PICTURE, (pixels - sampled) * PICTURE + sampling))
+
+
+def needed_to_enlarge(pixels: int, largest: int) -> int:
+    """For upscaled windows. The upscaler holds the `largest` in floats three times."""
+    return needed(pixels) + largest * 3 * 12

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ..hyperbolic.covers.layout import LARGEST_WINDOW, Layout
 from ..hyperbolic.field import Field
-from ..hyperbolic.memory import Latents, needed
+from ..hyperbolic.memory import Latents, needed, needed_to_enlarge
 from ..hyperbolic.painting.editing import MENDING, plan_spot
 from ..hyperbolic.painting.importing import enlarged, enlarged_size, image_field, with_poles, without_seams
 from ..hyperbolic.painting.regions import Region
@@ -196,7 +196,8 @@ class EscherFieldUpscale(io.ComfyNode):
             raise ValueError(
                 f"scale {scale:g} makes windows of {max(sizes)} pixels; the limit is {LARGEST_WINDOW}. Lower it."
             )
-        require_memory(needed(sum(size**2 for size in sizes)), "Lower scale")
+        largest = max(window.size for window in field.windows) * upscale_model.scale
+        require_memory(needed_to_enlarge(sum(size**2 for size in sizes), largest**2), "Lower scale")
         progress = comfy.utils.ProgressBar(len(sizes))
 
         def one(picture: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ...ops.resample import premultiply, unpremultiply_
 from ..covers.layout import SIZE_STEP, Layout
-from ..field import Field, halvings, to_bytes, without_idle_alpha
+from ..field import LEVELS, Field, halvings, to_bytes, without_idle_alpha
 from ..space.space import Space
 from ..viewing.placing import Placed
 from .sampling import SHARPNESS, assembled
@@ -50,11 +50,16 @@ def enlarged_size(size: int, scale: float) -> int:
 
 def enlarged(field: Field, scale: float, upscale: Callable[[Tensor], Tensor]) -> Field:
     """Each window through an upscaler of (1, C, S, S) pictures. They overlap and blend as before, so no seam is new."""
-    windows = []
-    for window in field.windows:
+    # The results are laid out first: made one by one among the upscaler's large tensors, they would pin twice the memory.
+    shapes = [(len(window.levels[0]), enlarged_size(window.size, scale)) for window in field.windows]
+    results = [
+        tuple(torch.empty(c, size >> i, size >> i, dtype=torch.uint8) for i in range(LEVELS)) for c, size in shapes
+    ]
+    for window, (_, size), levels in zip(field.windows, shapes, results, strict=True):
         large = premultiply(upscale(unpremultiply_(window.levels[0][None] / 255).clamp_(0, 1)))
-        size = enlarged_size(window.size, scale)
         if large.shape[-1] != size:
             large = F.interpolate(large, size, mode="bicubic", antialias=True)
-        windows.append(replace(window, levels=halvings(to_bytes(large[0]))))
+        for level, made in zip(levels, halvings(to_bytes(large[0])), strict=True):
+            level.copy_(made)
+    windows = (replace(window, levels=levels) for window, levels in zip(field.windows, results, strict=True))
     return replace(field, windows=tuple(windows))

@@ -59,7 +59,7 @@ def test_each_guard_expects_within_half_again_of_the_peak(tmp_path, figure):
 
 
 def test_a_pixel_space_model_is_refused_where_flux_would_fit(monkeypatch):
-    monkeypatch.setattr(memory, "free_memory", lambda: 250_000_000)
+    monkeypatch.setattr(memory, "free_memory", lambda: 170_000_000)
     layout = run("EscherDiscLayout", window_size=256)[0]
     run("EscherFieldSampler", **tiny_inputs("Flux"), layout=layout, steps=1)
     inputs, calls = counting(tiny_inputs("ChromaRadiance"))
